@@ -17,7 +17,7 @@ from airflow.sdk.configuration import conf
 
 from daybook.airflow import metrics
 from daybook.airflow.connections import open_daybook
-from daybook.api import Daybook, Origin, Trigger, cause
+from daybook.api import Daybook, Origin, Trigger, described
 from daybook.common.errors import Busy, DaybookError
 from daybook.common.naming import DEFAULT_NAME
 from daybook.common.text import instant
@@ -130,7 +130,7 @@ def explained(daybook: Daybook) -> Iterator[None]:
         yield
     except psycopg.Error as error:
         # The server's detail quotes rows, which do not belong in a task log.
-        raise DaybookError(f"PostgreSQL: {cause(error)}") from None
+        raise DaybookError(described(error)) from None
     except DaybookError as error:
         error.args = (daybook.addressed(str(error)),)
         raise

@@ -11,7 +11,7 @@ import psycopg
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 from daybook.airflow.connections import open_daybook
-from daybook.api import cause
+from daybook.api import described
 from daybook.common.errors import DaybookError
 
 
@@ -41,7 +41,7 @@ class DueTrigger(BaseTrigger):
         try:
             open_daybook(path=self.config, name=self.name).reminders.wait_for_work(stop, self.until)
         except psycopg.Error as error:
-            return f"PostgreSQL: {cause(error)}"
+            return described(error)
         except DaybookError as error:
             return str(error)
         return None

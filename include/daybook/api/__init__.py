@@ -11,7 +11,7 @@ from daybook.common.naming import addressed
 from daybook.common.services import Services
 from daybook.ledger import database_identity, runs
 from daybook.ledger.alerts import Alert, ledger_alerts
-from daybook.ledger.database import Connection, Database, cause, now
+from daybook.ledger.database import Connection, Database, cause, described, now
 from daybook.ledger.runs import Fold, Origin, Run, RunAttempt
 from daybook.ledger.states import Job, Step, Trigger
 from daybook.ledger.upgrade import NotSetUp, require_schema
@@ -46,6 +46,7 @@ __all__ = [
     "Step",
     "Trigger",
     "cause",
+    "described",
 ]
 
 

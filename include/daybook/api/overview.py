@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import psycopg
 
-from daybook.api import Alert, Daybook, cause
+from daybook.api import Alert, Daybook, described
 from daybook.common.errors import DaybookError, Refused
 from daybook.common.naming import addressed
 from daybook.config.folder import ConfigFiles
@@ -35,7 +35,7 @@ def survey(files: ConfigFiles, names: Iterable[str], open_named: Callable[[str],
         except DaybookError as problem:
             return Health(name, error=addressed(str(problem), files.in_advice(name)))
         except psycopg.Error as error:
-            return Health(name, error=f"PostgreSQL: {cause(error)}")
+            return Health(name, error=described(error))
         except Exception as error:
             # Such as a secrets backend's, whose text may quote a secret.
             return Health(

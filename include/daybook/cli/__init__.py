@@ -42,11 +42,11 @@ def main() -> None:
     except Exception as error:
         import psycopg
 
-        from daybook.api import cause
+        from daybook.api import described
 
         if not isinstance(error, psycopg.Error):
             raise
-        fail(f"PostgreSQL: {cause(error)}", 1)
+        fail(described(error), 1)
 
 
 def _name_option(

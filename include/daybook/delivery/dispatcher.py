@@ -33,6 +33,7 @@ from daybook.ledger.database import Database, cause, is_contention, is_outage
 from daybook.ledger.lease import Lease
 from daybook.ledger.reminders.claims import QueueStatus
 from daybook.ledger.reminders.write_backs import WriteBackStatement
+from daybook.ledger.silence import answering_within
 
 MAX_ENDPOINTS = 2000
 NEW_ENDPOINTS_AT_ONCE = 200
@@ -94,6 +95,7 @@ class Dispatcher:
         self._progress = Progress("deliveries")
         self._closing = self._in_a_copy = False
         self._failing_since: float | None = None
+        self._waits_for = ""
         self._recorders: dict[str | None, SuccessRecorder] = {}
         self._clock = datetime.now(UTC), monotonic()
         self._exchanged_at = self._hurry_until = 0.0
@@ -183,7 +185,7 @@ class Dispatcher:
         recorded = len(self._results)
         try:
             deliveries, status = await self._queue.exchange(self._results.report(), held, max_new, held_bytes)
-        except psycopg.OperationalError as error:
+        except psycopg.Error as error:
             for sender in self._senders.values():
                 sender.reported(heard=False)
             await self._sit_out(error)
@@ -243,15 +245,18 @@ class Dispatcher:
         except psycopg.OperationalError:
             return True  # if it lasts, the next exchange meets it too
 
-    async def _sit_out(self, error: psycopg.OperationalError) -> None:
+    async def _sit_out(self, error: psycopg.Error) -> None:
         """An outage that outlasts the lease ends this dispatcher. Any other lasting error ends the worker."""
         self._options.pulse.fail()
         since = self._failing_since or monotonic()
         if not (is_outage(error) or (is_contention(error) and monotonic() < since + CONTENTION_SECONDS)):
             raise error
-        if self._failing_since is None:
-            log.warning(f"Waiting for the database: {cause(error)}")
+        if self._failing_since is None or cause(error) != self._waits_for:
+            self._waits_for = cause(error)
+            log.warning(f"Waiting for the database: {self._waits_for}")
         self._failing_since = since
+        if is_outage(error):
+            await self._queue.close()
         self._lease.check()
         await asyncio.sleep(0.2)
 
@@ -260,14 +265,14 @@ class Dispatcher:
             try:
                 if not await asyncio.to_thread(self._upkeep):
                     self._in_a_copy = True
-            except psycopg.OperationalError as error:
+            except psycopg.Error as error:
                 if not (is_outage(error) or is_contention(error)):
                     raise
             await asyncio.sleep(UPKEEP_SECONDS)
 
     def _upkeep(self) -> bool:
         """Returns whether this is still the ledger's own database."""
-        with self._options.database.connect() as conn:
+        with self._options.database.connect() as conn, answering_within(conn):
             # An idle exchange passes no fence, so this is where an idle worker hears of an upgrade.
             with self._lease.transaction(conn):
                 # The ledger must learn of a restarted server, or a later new address looks like a clone.

@@ -1,8 +1,16 @@
 """A worker's connection to the queue."""
 
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
 
+import psycopg
+
+from daybook.common.errors import LeaseLost
 from daybook.delivery.claimed import QueuedDelivery
+from daybook.ledger import silence
 from daybook.ledger.database import AsyncConnection, Database
 from daybook.ledger.lease import Lease
 from daybook.ledger.reminders import claims
@@ -10,6 +18,8 @@ from daybook.ledger.reminders.claims import Capacity, DeliveryReport, EndpointRe
 
 MAX_HELD_BYTES = 40 * 2**20
 """Of payloads in one worker. Half is kept for endpoints that have nothing in flight."""
+
+log = logging.getLogger("daybook")
 
 
 class Queue:
@@ -28,19 +38,37 @@ class Queue:
     ) -> tuple[list[QueuedDelivery], QueueStatus]:
         """Records what is finished, and claims what the senders have room for."""
         capacity = Capacity(max_new, MAX_HELD_BYTES - held_bytes, MAX_HELD_BYTES // 2)
-        conn = await self._connection()
-        return await claims.exchange(
-            conn, QueuedDelivery, self._lease, self._channels, finished, held, capacity
-        )
+        async with self._connection() as conn:
+            return await claims.exchange(
+                conn, QueuedDelivery, self._lease, self._channels, finished, held, capacity
+            )
 
     async def work_remains(self, until: datetime | None) -> bool:
-        return await claims.work_remains(await self._connection(), self._channels, until)
+        async with self._connection() as conn:
+            return await claims.work_remains(conn, self._channels, until)
 
     async def close(self) -> None:
         if self._conn:
             await self._conn.close()
 
-    async def _connection(self) -> AsyncConnection:
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[AsyncConnection]:
+        """Silence ends the lease, since an exchange that was given up could arrive after a later one."""
         if self._conn is None or self._conn.closed:
             self._conn = await self._database.connect_async()
-        return self._conn
+        conn, gave_up = self._conn, asyncio.Event()
+
+        def give_up() -> None:
+            gave_up.set()
+            silence.hang_up(conn)
+
+        timer = asyncio.get_running_loop().call_later(silence.SILENCE_SECONDS, give_up)
+        try:
+            yield conn
+        except psycopg.OperationalError:
+            if not gave_up.is_set():
+                raise
+            log.warning(f"The database has not answered for {silence.SILENCE_SECONDS} seconds.")
+            raise LeaseLost("This worker gave up its lease.") from None
+        finally:
+            timer.cancel()

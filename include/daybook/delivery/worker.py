@@ -40,7 +40,7 @@ def _work_until_done(options: WorkerOptions) -> None:
             break
         except LeaseLost:
             log.warning("This worker's lease ran out. It has dropped its claims, and starts afresh.")
-        except psycopg.OperationalError as error:
+        except psycopg.Error as error:
             if not (options.always_on and is_outage(error)):
                 raise
             options.pulse.fail()

@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from time import monotonic
+from types import TracebackType
 from typing import Any, Protocol
 
 import psycopg
@@ -55,6 +56,8 @@ class Connection(psycopg.Connection[Row]):
     before_read: Callable[[], str]
     made_at: float
     default_is_stricter = False
+    give_back: Callable[[Connection], None] | None = None
+    """Where the connection is lent, this takes it in place of its closing."""
 
     def execute(self, *args: Any, **kwargs: Any) -> psycopg.Cursor[Row]:
         if self.default_is_stricter and self.info.transaction_status == TransactionStatus.IDLE:
@@ -62,6 +65,20 @@ class Connection(psycopg.Connection[Row]):
             with self.transaction():
                 return super().execute(*args, **kwargs)
         return super().execute(*args, **kwargs)
+
+    def close(self) -> None:
+        give_back, self.give_back = self.give_back, None
+        if give_back:
+            give_back(self)
+        else:
+            super().close()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if isinstance(error, psycopg.Error) and is_outage(error):
+            self.give_back = None  # a new connection may lead to a better server
+        super().__exit__(kind, error, trace)
 
 
 class OtherFile(Protocol):
@@ -172,7 +189,12 @@ def now(conn: Connection) -> datetime:
 
 
 def is_outage(error: psycopg.Error) -> bool:
-    """Whether the connection failed. OperationalError also covers statements that will fail every time."""
+    """Whether the connection failed, or leads to a server that is read-only, as during a failover.
+
+    OperationalError also covers statements that will fail every time.
+    """
+    if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+        return True
     state = error.sqlstate or "08"
     return isinstance(error, psycopg.OperationalError) and state.startswith(("08", "57P0", "53300"))
 
@@ -185,3 +207,8 @@ def is_contention(error: psycopg.Error) -> bool:
 def cause(error: psycopg.Error) -> str:
     """One line for a person. The server's detail is left out, since it quotes the row."""
     return error.diag.message_primary or " ".join(str(error).split())
+
+
+def described(error: BaseException) -> str:
+    """As `cause`, for any error, and it says so where the words are the database's."""
+    return f"PostgreSQL: {cause(error)}" if isinstance(error, psycopg.Error) else str(error)

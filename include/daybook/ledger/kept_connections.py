@@ -1,22 +1,21 @@
 """A worker needs a connection every few seconds, for a moment. It uses the same few again."""
 
-import selectors
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
-from datetime import timedelta
-from functools import partial
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, fields
 from time import monotonic
 
-from psycopg.conninfo import make_conninfo
+import psycopg
 from psycopg.pq import TransactionStatus
 
 from daybook.ledger.database import AsyncConnection, Connection, Database
+from daybook.ledger.silence import answering_within
 
 MOST_KEPT = 4
 KEEP_SECONDS = 120
 """From when it was made. Only a new connection finds that the address leads to another server."""
+PING_SECONDS = 2
 
 
 class _Shelf:
@@ -28,15 +27,13 @@ class _Shelf:
     def take(self) -> Connection | None:
         with self._lock:
             self._trim()
-            while self._idle:
-                conn = self._idle.pop()
-                if _is_silent(conn):
-                    return conn
-                conn.close()
+            conn = self._idle.pop() if self._idle else None
+        if conn is None or _answers(conn):
+            return conn
+        conn.close()
         return None
 
     def put(self, conn: Connection) -> None:
-        del conn.close
         with self._lock:
             if conn.info.transaction_status == TransactionStatus.IDLE:
                 self._idle.append(conn)
@@ -64,7 +61,7 @@ class _Keeping(Database):
 
     def connect(self) -> Connection:
         conn = self.shelf.take() or self.origin.connect()
-        conn.close = partial(self.shelf.put, conn)  # type: ignore[method-assign]
+        conn.give_back = self.shelf.put
         return conn
 
     async def connect_async(self) -> AsyncConnection:
@@ -86,16 +83,15 @@ def keeping_connections(database: Database) -> Iterator[Database]:
         keeping.shelf.empty()
 
 
-def giving_up_after(database: Database, silence: timedelta) -> Database:
-    """Its connections are shared with nobody, and fail once the server has been silent for this long."""
-    origin = database.origin if isinstance(database, _Keeping) else database
-    return replace(
-        origin, dsn=make_conninfo(origin.dsn, tcp_user_timeout=silence // timedelta(milliseconds=1))
-    )
+def unshared(database: Database) -> Database:
+    """Its connections are new ones."""
+    return database.origin if isinstance(database, _Keeping) else database
 
 
-def _is_silent(conn: Connection) -> bool:
-    """A server speaks to an idle session only to end it."""
-    with selectors.PollSelector() as selector:
-        selector.register(conn.fileno(), selectors.EVENT_READ)
-        return not selector.select(0)
+def _answers(conn: Connection) -> bool:
+    # An empty pipeline is one round trip, and no transaction.
+    with suppress(psycopg.Error), answering_within(conn, PING_SECONDS):
+        with conn.pipeline():
+            pass
+        return True
+    return False

@@ -15,7 +15,8 @@ import psycopg
 
 from daybook.common.errors import Busy, LeaseLost
 from daybook.ledger.database import Connection, Database, Row, fetch_all, queries, scalar, transaction
-from daybook.ledger.kept_connections import giving_up_after, keeping_connections
+from daybook.ledger.kept_connections import keeping_connections, unshared
+from daybook.ledger.silence import answering_within
 from daybook.ledger.upgrade import VERSION
 
 SQL = queries(__file__)
@@ -65,7 +66,7 @@ class Lease:
         self._released.set()
         self._safe_until = 0
         # With the database away, the lease runs out by itself.
-        with suppress(psycopg.OperationalError), self._database.connect() as conn:
+        with suppress(psycopg.Error), self._connected(self._database) as conn:
             conn.execute(SQL["release"], self._params())
 
     def check(self) -> None:
@@ -101,15 +102,20 @@ class Lease:
 
     def _keep_renewing(self) -> None:
         turn = self.term / 6
-        # A renewal that hung on a lost server for the whole term would cost the lease.
-        with keeping_connections(giving_up_after(self._database, turn)) as database:
+        with keeping_connections(unshared(self._database)) as database:
             while not self._released.wait(turn.total_seconds()):
                 asked_at = time.monotonic()
-                with suppress(psycopg.Error), database.connect() as conn:
+                with suppress(psycopg.Error), self._connected(database) as conn:
                     if not conn.execute(SQL["renew"], self._params()).rowcount or self._released.is_set():
                         self._safe_until = 0
                         return
                     self._safe_until = asked_at + self.term.total_seconds()
+
+    @contextmanager
+    def _connected(self, database: Database) -> Iterator[Connection]:
+        """A renewal that hung on a lost server for the whole term would cost the lease."""
+        with database.connect() as conn, answering_within(conn, self.term.total_seconds() / 4):
+            yield conn
 
     def _params(self) -> Row:
         return {"name": self.name, "token": self.token, "term": self.term}

@@ -67,7 +67,7 @@ def _stopped(conn: Connection) -> str | None:
 
 
 def _clock(conn: Connection) -> Iterator[Alert]:
-    if (seen := scans.unscanned(conn)).clock_went_back:
+    if (seen := scans.unscanned(conn, to_write=False)).clock_went_back:
         yield _alert(
             "clock_went_back",
             "reminders",

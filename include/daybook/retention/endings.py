@@ -5,7 +5,7 @@ from typing import NoReturn
 import psycopg
 
 from daybook.common.errors import DaybookError, NeedsPerson, Refused
-from daybook.ledger.database import cause
+from daybook.ledger.database import described
 from daybook.ledger.runs import Run
 from daybook.ledger.states import RunReason, RunStatus
 from daybook.retention.stopping import Stopped
@@ -49,10 +49,7 @@ class Ending(Exception):
         self.status, self.reason, self.error = status, reason, error
 
     def message(self, run: Run) -> str:
-        text = (
-            f"PostgreSQL: {cause(self.error)}" if isinstance(self.error, psycopg.Error) else str(self.error)
-        )
-        return text.removeprefix(f'policy "{run.name}": ')
+        return described(self.error).removeprefix(f'policy "{run.name}": ')
 
     def raise_for(self, run: Run) -> NoReturn:
         if not isinstance(self.error, DaybookError | psycopg.Error):

@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from daybook.api import Daybook, NotSetUp, cause
+from daybook.api import Daybook, NotSetUp, described
 from daybook.common.errors import DaybookError
 from daybook.web.choice import Choice
 from daybook.web.gate import Gate, is_own_origin
@@ -100,7 +100,7 @@ def _explain_error(request: Request, error: Exception) -> Response:
             faults = (f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
             return _error_page(request, 400, "\n".join(faults))
         case psycopg.Error():
-            return _error_page(request, 503, f"PostgreSQL: {cause(error)}")
+            return _error_page(request, 503, described(error))
     # A page that is named by its path and gets refused does not exist.
     status = 409 if request.method == "POST" else 404 if request.path_params else 400
     return _error_page(request, status, str(error))

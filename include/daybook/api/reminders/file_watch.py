@@ -9,7 +9,7 @@ import psycopg
 from daybook.api import Daybook
 from daybook.common.errors import DaybookError, Refused
 from daybook.config.file import ConfigFile
-from daybook.ledger.database import cause, is_contention, is_outage
+from daybook.ledger.database import described, is_contention, is_outage
 
 SETTLE_SECONDS = 1.0
 """A change must stand this long. Half of a file can be valid, and would drop the other half's sources."""
@@ -40,7 +40,7 @@ class FileWatch:
             return self._take(file)
         except psycopg.Error as error:
             if not (is_outage(error) or is_contention(error)):
-                self._keep_last_good(f"PostgreSQL: {cause(error)}")
+                self._keep_last_good(described(error))
         except DaybookError as error:
             self._keep_last_good(str(error))
         except Exception as error:

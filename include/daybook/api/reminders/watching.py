@@ -8,11 +8,22 @@ from datetime import datetime
 from daybook.ledger.database import Connection
 from daybook.ledger.reminders.doorbell import Doorbell
 from daybook.ledger.reminders.scans import Unscanned
+from daybook.ledger.silence import answering_within
 from daybook.reminders.scan import Scanner
 
 
 def watch(conn: Connection, scanner: Scanner, nudge: Callable[[], None], finished: threading.Event) -> None:
     """The scanner's `on_step` is also called after each look that finds nothing."""
+    with answering_within(conn) as heard:
+
+        def on_step() -> None:
+            heard()
+            scanner.on_step()
+
+        _watch(conn, replace(scanner, on_step=on_step), nudge, finished)
+
+
+def _watch(conn: Connection, scanner: Scanner, nudge: Callable[[], None], finished: threading.Event) -> None:
     bell = Doorbell(conn)
     next_wake: datetime | None = None
     is_due = False

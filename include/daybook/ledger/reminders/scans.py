@@ -80,8 +80,9 @@ def look_ahead(conn: Connection, now: datetime, horizon: datetime, run_id: int |
     conn.execute(SQL["look_ahead"], {"now": now, "horizon": horizon, "run_id": run_id})
 
 
-def unscanned(conn: Connection) -> Unscanned:
-    return Unscanned(**one(conn, SQL["news"]))
+def unscanned(conn: Connection, to_write: bool = True) -> Unscanned:
+    """With `to_write`, it fails on a server that is read-only."""
+    return Unscanned(**one(conn, SQL["news"], {"to_write": to_write}))
 
 
 def covered_to(conn: Connection) -> datetime | None:

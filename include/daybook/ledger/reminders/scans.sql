@@ -15,7 +15,7 @@ select now() as now, horizon, run_id, coalesce(clock_at, '2000-01-01Z') as clock
        case when paused_at is null then (
            select min((select min(wake_at) from daybook.wakeups where channel = c.name))
            from daybook.channels c where configured) end as next_wake
-from daybook.reminder_state limit 1
+from daybook.reminder_state where not %(to_write)s or daybook.require_writable() limit 1
 
 -- name: last_completed
 select window_end from daybook.runs

@@ -18,7 +18,7 @@ select * from daybook.write_back(%(ids)s::uuid[], %(statement)s, %(asks_last)s, 
 -- name: due
 -- One that has failed rests for a quarter of its age, and a worker that has just started tries each at once.
 select delivery_id as id, failures from daybook.write_backs
-where source = %(source)s and tried_at < %(round_began)s and daybook.identity_matches()
+where daybook.require_writable() and source = %(source)s and tried_at < %(round_began)s and daybook.identity_matches()
   and (tried_at < %(worker_began)s or tried_at < now() - least((now() - since) / 4, interval '1 minute'))
 order by tried_at limit %(limit)s
 

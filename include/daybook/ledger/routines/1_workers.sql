@@ -37,3 +37,14 @@ language sql
 return case when due > clock_timestamp() + interval '3 seconds' then null
             when pg_try_advisory_xact_lock_shared(daybook.doorbell()) then null
             when pg_notification_queue_usage() < 0.01 then pg_notify('daybook', '') end;
+
+-- An idle worker only reads. On a server that a failover has left behind, it would find no work for ever.
+create function daybook.require_writable() returns boolean
+language plpgsql stable as $$
+begin
+    if current_setting('transaction_read_only')::boolean then
+        raise exception 'the server is read-only, as during a failover' using errcode = 'read_only_sql_transaction';
+    end if;
+    return true;
+end
+$$;

@@ -266,7 +266,8 @@ declare
     assignment daybook.lanes;
     report jsonb;
     delivery daybook.claimed_delivery;
-    sending boolean := daybook.identity_matches() and (select paused_at is null from daybook.reminder_state);
+    sending boolean := daybook.require_writable() and daybook.identity_matches()
+                       and (select paused_at is null from daybook.reminder_state);
 begin
     if held = '{}' and not exists (select from daybook.lanes where worker = me) and not (
         sending and exists (

@@ -11,7 +11,7 @@ import psycopg
 
 from daybook.common.errors import DaybookError, Refused
 from daybook.common.naming import addressed
-from daybook.ledger.database import Connection, OtherFile, cause, is_contention, transaction
+from daybook.ledger.database import Connection, OtherFile, described, is_contention, transaction
 from daybook.ledger.database_identity import is_confirmed
 from daybook.ledger.retention import holds, sharers
 from daybook.ledger.upgrade import has_ledger
@@ -83,7 +83,7 @@ class Sharer:
         except (DaybookError, psycopg.Error) as error:
             if isinstance(error, psycopg.Error) and is_contention(error):
                 raise
-            why = f"PostgreSQL: {cause(error)}" if isinstance(error, psycopg.Error) else str(error)
+            why = described(error)
             # Else the commands in it would be printed with our own name.
             why = addressed(why, self.name)
             # A database that is away may be back for the next try.
