@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from daybook.common.errors import Refused
 from daybook.common.services import Services
-from daybook.stores.interface import BadKey, Entry, Failure, Resolved, Store, Unavailable
+from daybook.stores.interface import BadKey, Entry, Failure, Store, Unavailable
 from daybook.stores.s3_client import PASSING, BucketClient, Rejected
 from daybook.stores.s3_quirks import md5
 
@@ -23,7 +23,7 @@ LOOKUPS_IN_FLIGHT = 32
 # Looking up one key costs about as much as reading this many items of a listing.
 ITEMS_A_LOOKUP = 30
 # Many keys are cut into ranges, which are listed side by side. A short page shows whether that pays.
-RANGES_IN_FLIGHT, LEAST_IN_A_RANGE = 8, 250
+RANGES_IN_FLIGHT, LEAST_IN_A_RANGE = 8, 1000
 FIRST_PAGE, FEWEST_TO_LIST = 100, 8
 # How many entries are listed, at most, to learn which keys are folders without asking about each.
 FOLDER_BUDGET = 3000
@@ -36,6 +36,8 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _ONLY_HIDDEN = Failure("the bucket turns out to keep versions, so the delete only hid it. Run again")
 
 type _Target = dict[str, str]
+type _Resolved = dict[str, Entry | None]
+"""By key. None where nothing is left of it."""
 
 
 class S3Store(Store):
@@ -121,7 +123,8 @@ class S3Store(Store):
     def resolve(self, keys: Collection[str]) -> dict[str, Entry]:
         return self.find(keys) if self.keeps_versions else super().resolve(keys)
 
-    def resolve_by_pages(self, keys: Collection[str]) -> Resolved:
+    def resolve_by_pages(self, keys: Collection[str]) -> _Resolved:
+        """For the keys that lie close enough together to share the pages of a listing."""
         usual = sorted(set(itertools.filterfalse(_UNSAFE_IN_XML.search, keys)))
         ranges = itertools.batched(
             usual, max(len(usual) // RANGES_IN_FLIGHT + 1, LEAST_IN_A_RANGE), strict=False
@@ -213,9 +216,9 @@ class S3Store(Store):
             token = {"ContinuationToken": page["NextContinuationToken"]} if page.get("IsTruncated") else {}
         return self._subfolders.get(parent, ())
 
-    def _list_range(self, keys: Sequence[str]) -> Resolved:
+    def _list_range(self, keys: Sequence[str]) -> _Resolved:
         """Answers for some of these sorted keys, for as long as pages do so more cheaply than lookups."""
-        answers: dict[str, Entry | None] = {}
+        answers: _Resolved = {}
         start, read, size = 0, 0, FIRST_PAGE
         while len(keys) - start >= FEWEST_TO_LIST:
             prefix = _shared_start(keys[start], keys[-1])

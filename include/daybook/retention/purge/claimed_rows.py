@@ -9,7 +9,7 @@ from psycopg import errors
 
 from daybook.common.errors import NeedsPerson, Refused
 from daybook.ledger.database import Connection, one
-from daybook.ledger.retention import claims, failures
+from daybook.ledger.retention import claims, failures, run_state
 from daybook.ledger.retention.claims import Claim
 from daybook.retention.catalog.keys import key_in
 from daybook.retention.purge.claim_items import Claimed
@@ -49,17 +49,23 @@ def release(
     conn: Connection,
     session: PurgeSession,
     target: Target,
-    stores: Mapping[str, Store] | None,
+    stores: Mapping[str, Store],
     claim: Claim,
     keys: list[str],
+    untried: bool = False,
 ) -> bool:
-    """Give up the claim on rows that stay, naming any whose bytes went first. False if they are locked."""
+    """Give up the claim on rows that stay, naming any whose bytes went first. False if they are locked.
+
+    The next attempt counts `untried` rows again, so they must not use up the run's allowance.
+    """
     lost = lost_objects(conn, target, stores, claim, keys) if stores and claim.touched else {}
     with suppress(errors.LockNotAvailable), session.gate.bookkeeping(conn):
         failures.record(conn, session.run.id, "object_gone", lost)
         if target.stamp:
             _unstamp(conn, target, keys)
         claims.settle(conn, claim, keys)
+        if untried:
+            run_state.count(conn, session.run.id, attempted=-len(keys))
         return True
     return False
 

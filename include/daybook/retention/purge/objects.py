@@ -1,11 +1,8 @@
 """Rows with objects, in phases: claim the rows, remove the objects, then let the rows go."""
 
-import itertools
-import math
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from string.templatelib import Template
 
@@ -20,31 +17,19 @@ from daybook.retention.purge import guards
 from daybook.retention.purge.claim_items import Claimed, up_to
 from daybook.retention.purge.claim_purger import ClaimPurger
 from daybook.retention.purge.claimed_rows import read_values, release, release_under_old_rule, stamp
-from daybook.retention.purge.doomed_objects import MOST_LOCKED, keys_of
+from daybook.retention.purge.doomed_objects import MOST_LOCKED
+from daybook.retention.purge.key_order import ranges_by_object
 from daybook.retention.purge.ranges import KeyRange
 from daybook.retention.purge.rows import Batch, RowPurger
 from daybook.retention.purge.session import PurgeSession
-from daybook.retention.purge.shared_listing import SharedListing
 from daybook.retention.purge.store_check import may_be_absent
 from daybook.retention.purge.unclear_keys import Inspection
 from daybook.retention.selection.objects_below import read_below, weights_below
 from daybook.retention.selection.target import Target
 from daybook.retention.stopping import Stopped
-from daybook.stores.interface import Resolved
 
 # About how many of their children's objects the records of one claim may have.
 MOST_CLAIMED_BELOW = 5000
-# How many batches a worker claims at once, where their versions must be listed.
-MOST_CLAIMED_AHEAD = 5
-# A version that is written after its listing would stay, so an older listing is made again.
-LISTING_SECONDS = 30
-
-
-@dataclass(eq=False)
-class _Made:
-    claim: Claim
-    key_range: KeyRange
-    ends_range: bool
 
 
 class ObjectPurger(RowPurger):
@@ -54,57 +39,34 @@ class ObjectPurger(RowPurger):
 
     def take_all(self, conn: Connection, ranges: Iterator[KeyRange], one_at_a_time: bool) -> None:
         session, storage = self.session, self.session.plan.storage
-        batches = (session.run.detail["planned"] - session.run.completed) / session.pace.size
         if (
-            one_at_a_time
-            or session.tuning.rate
-            or not (storage and self._has_one_group and batches > 1 and storage.store.keeps_versions)
+            not (one_at_a_time or session.tuning.rate)
+            and session.run.detail["planned"] - session.run.completed > session.pace.by_time
+            and any(not source.is_folder for source in self.target.objects.sources)
+            and storage
+            and storage.store.keeps_versions
         ):
-            return super().take_all(conn, ranges, one_at_a_time)
-        listing = SharedListing(storage.store, session.stops.check)
-        several = itertools.batched(
-            ranges, min(math.ceil(batches / session.pace.workers), MOST_CLAIMED_AHEAD), strict=False
-        )
-        return session.pool.run(conn, several, partial(self._take_several, listing))
+            ranges = ranges_by_object(conn, session, self.target, self.untried(session.gate.protection))
+        super().take_all(conn, ranges, one_at_a_time)
 
     def take(self, conn: Connection, key_range: KeyRange) -> None:
         groups = self._groups(conn, key_range)
         for group in groups:
+            inspected = self._inspected(conn, key_range, *group)
             with self._claiming(conn) as made:
-                self._claim_group(conn, key_range, group, group is groups[-1], made)
-                self._settle(conn, made, key_range, {})
+                self.in_batches(
+                    conn, list(inspected.rows), key_range, partial(self._claim, conn, inspected, made)
+                )
+                while made:
+                    purger = ClaimPurger(self.session, self.target, made[0], self._inspection)
+                    purger.run(conn, list(made[0].items), key_range, group is groups[-1] and len(made) == 1)
+                    del made[0]
         key_range.cursor.finish(key_range)
 
-    def _take_several(self, listing: SharedListing, conn: Connection, ranges: Sequence[KeyRange]) -> None:
-        """Versions are listed only for rows that are claimed. The more of those, the fuller is each page."""
-
-        def claim() -> set[str]:
-            keys = set[str]()
-            for key_range in ranges:
-                [group] = self._groups(conn, key_range)
-                claimed = self._claim_group(conn, key_range, group, True, made)
-                objects = (item for item in claimed.of(claimed.rows) if not item.is_folder)
-                keys.update(keys_of(self.session.plan.storages, objects).values())
-            return keys
-
-        with self._claiming(conn) as made:
-            # An object that was absent may be on its way, so each batch looks for those itself.
-            resolved = {key: entry for key, entry in listing.after(claim).items() if entry}
-            stale_at = time.monotonic() + LISTING_SECONDS
-            for key_range in ranges:
-                if key_range is not ranges[0]:
-                    self.session.throttle.before_batch(conn)
-                self._settle(conn, made, key_range, resolved if time.monotonic() < stale_at else {})
-                key_range.cursor.finish(key_range)
-
-    @property
-    def _has_one_group(self) -> bool:
-        return self.target.table.key_is_unique and not self.target.owning_below
-
     @contextmanager
-    def _claiming(self, conn: Connection) -> Iterator[list[_Made]]:
+    def _claiming(self, conn: Connection) -> Iterator[list[Claim]]:
         """Yields a list for the claims that are not settled yet."""
-        made: list[_Made] = []
+        made: list[Claim] = []
         try:
             yield made
         except LeaseLost:
@@ -113,40 +75,9 @@ class ObjectPurger(RowPurger):
             # Rows that nothing has touched must not stay hidden behind a run that has stopped.
             # A migration may have made that impossible, and then the first error says more.
             with suppress(psycopg.Error):
-                for claim in (each.claim for each in made if not each.claim.touched):
-                    self._give_back(conn, claim)
+                for claim in (each for each in made if not each.touched):
+                    release(conn, self.session, self.target, {}, claim, list(claim.items), untried=True)
             raise
-
-    def _give_back(self, conn: Connection, claim: Claim) -> None:
-        """The next attempt counts these rows again, so they must not use up the run's allowance."""
-        if release(conn, self.session, self.target, None, claim, list(claim.items)):
-            with self.session.gate.bookkeeping(conn):
-                run_state.count(conn, self.session.run.id, attempted=-len(claim.items))
-
-    def _claim_group(
-        self,
-        conn: Connection,
-        key_range: KeyRange,
-        group: tuple[Template, bool],
-        ends_range: bool,
-        made: list[_Made],
-    ) -> Claimed:
-        inspected = self._inspected(conn, key_range, *group)
-
-        def step(batch: Batch) -> None:
-            if claim := self._claim(conn, batch, inspected):
-                made.append(_Made(claim, key_range, ends_range))
-
-        self.in_batches(conn, list(inspected.rows), key_range, step)
-        return inspected
-
-    def _settle(self, conn: Connection, made: list[_Made], key_range: KeyRange, resolved: Resolved) -> None:
-        ours = [each for each in made if each.key_range is key_range]
-        for each in ours:
-            ClaimPurger(self.session, self.target, each.claim, self._inspection).run(
-                conn, list(each.claim.items), key_range, each.ends_range and each is ours[-1], resolved
-            )
-            made.remove(each)
 
     def _groups(self, conn: Connection, key_range: KeyRange) -> list[tuple[Template, bool]]:
         """The range's rows that may be claimed, a claim's worth at a time, and whether they go in steps."""
@@ -154,7 +85,7 @@ class ObjectPurger(RowPurger):
         claimed = claims.claimed_rows(session.run.name, session.run.id)
         untried = self.untried(session.gate.protection, key_range.condition)
         wanted = t"{untried:q} and {target.key:q} not in ({claimed:q})"
-        if self._has_one_group:
+        if target.table.key_is_unique and not target.owning_below:
             return [(wanted, False)]
         # Rows with one key are claimed together, whichever range each is in.
         with session.gate.reading(conn):
@@ -181,25 +112,22 @@ class ObjectPurger(RowPurger):
         rows = {key: row for key, row in values.items() if key not in problems}
         return Claimed(rows, censuses, set(rows) if in_steps else set())
 
-    def _claim(self, conn: Connection, batch: Batch, inspected: Claimed) -> Claim | None:
+    def _claim(self, conn: Connection, inspected: Claimed, made: list[Claim], batch: Batch) -> None:
+        """A row that has come to name another object is let go once it is locked."""
         session, target = self.session, self.target
         with session.gate.changing(conn) as protection:
-            wanted = target.eligible(protection, target.among(batch.keys))
-            values = read_values(conn, target, wanted)
-            # A later pass looks again at a row that now names another object.
-            for key in [key for key, row in values.items() if row != inspected.own(key)]:
-                batch.busy.append(key)
-                del values[key]
-            if target.stamp and values:
+            keys = set(self.keys_where(conn, target.eligible(protection, target.among(batch.keys))))
+            if target.stamp and keys:
                 stamped = stamp(
-                    conn, target, target.eligible(protection, target.among(list(values))), session.run.id
+                    conn, target, target.eligible(protection, target.among(list(keys))), session.run.id
                 )
-                batch.busy += values.keys() - stamped
-                values = {key: values[key] for key in stamped}
-            guards.require_still_requested(conn, target, session.run.id, values)
-            claim = claims.add(conn, session.run, "rows", inspected.items(values)) if values else None
-            run_state.count(conn, session.run.id, attempted=len(values))
-        return claim
+                batch.busy += keys.difference(stamped)
+                keys = set(stamped)
+            guards.require_still_requested(conn, target, session.run.id, keys)
+            items = inspected.items(key for key in batch.keys if key in keys)
+            added = [claims.add(conn, session.run, "rows", items)] if items else []
+            run_state.count(conn, session.run.id, attempted=len(items))
+        made += added
 
 
 def settle_claims(conn: Connection, session: PurgeSession, target: Target | None) -> bool:
@@ -217,7 +145,7 @@ def settle_claims(conn: Connection, session: PurgeSession, target: Target | None
                     run_state.count(conn, session.run.id, attempted=len(claim.items))
             # Its objects may be gone, so it is finished even for a tenant that has since been stopped.
             ClaimPurger(session, replace(target, braked=()), claim, inspection).run(
-                conn, keys, key_range, True, {}
+                conn, keys, key_range, True
             )
         else:
             release_under_old_rule(conn, session, claim)
