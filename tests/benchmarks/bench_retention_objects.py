@@ -100,18 +100,24 @@ def bench_uploads(bench):
 
 
 def bench_versioned_uploads(bench):
-    half, few = bench.size(20_000), bench.size(1000)
-    for count, among in ((half, 2 * half), (few, 100 * few)):
+    def measured(count, among, with_peer=False):
         with like_s3(bench, count, among, "16 prefixes", versioned=True) as (stub, copy, fill):
-            usage = in_s3(copy, fill, "uploads", stub.endpoint)
+            usage, peer = in_s3(copy, fill, "uploads", stub.endpoint), None
             assert len(stub.objects) == among - count
-            with copy() as (site, conn):
-                fill(site, conn)
-                peer = timed(partial(delete_listed_versions, conn, stub.endpoint))
-        work = f"{count:,} of {among:,} uploads under 16 prefixes, versioned"
-        yield speedup(work, usage.seconds, "boto3, listing the bucket's versions", peer, 2)
-        with like_s3(bench, count // 10, among // 10, "16 prefixes", versioned=True) as (stub, copy, fill):
-            yield growth(work, usage, in_s3(copy, fill, "uploads", stub.endpoint))
+            if with_peer:
+                with copy() as (site, conn):
+                    fill(site, conn)
+                    peer = timed(partial(delete_listed_versions, conn, stub.endpoint))
+        return f"{count:,} of {among:,} uploads under 16 prefixes, versioned", usage, peer
+
+    peer_name, half, few = "boto3, listing the bucket's versions", bench.size(20_000), bench.size(1000)
+    work, tenth, peer = measured(half, 2 * half, with_peer=True)
+    yield speedup(work, tenth.seconds, peer_name, peer, 2)
+    work, usage, _ = measured(10 * half, 20 * half)
+    yield growth(work, usage, tenth)
+    work, usage, peer = measured(few, 100 * few, with_peer=True)
+    yield speedup(work, usage.seconds, peer_name, peer, 2)
+    yield growth(work, usage, measured(few // 10, 10 * few)[1])
 
 
 def delete_listed_versions(conn, endpoint):

@@ -15,15 +15,14 @@ from typing import Any, Literal
 from daybook.common.errors import Refused
 from daybook.common.services import Services
 from daybook.stores.interface import BadKey, Entry, Failure, Store, Unavailable
-from daybook.stores.s3_client import PASSING, BucketClient, Rejected
-from daybook.stores.s3_quirks import md5
+from daybook.stores.s3_client import PASSING, BucketClient, Rejected, md5
 
 PAGE = 1000
 LOOKUPS_IN_FLIGHT = 32
 # Looking up one key costs about as much as reading this many items of a listing.
-ITEMS_A_LOOKUP = 30
+ITEMS_A_LOOKUP = 50
 # Many keys are cut into ranges, which are listed side by side. A short page shows whether that pays.
-RANGES_IN_FLIGHT, LEAST_IN_A_RANGE = 8, 1000
+RANGES_IN_FLIGHT, LEAST_IN_A_RANGE = 8, 250
 FIRST_PAGE, FEWEST_TO_LIST = 100, 8
 # How many entries are listed, at most, to learn which keys are folders without asking about each.
 FOLDER_BUDGET = 3000

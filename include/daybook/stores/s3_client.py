@@ -1,9 +1,12 @@
 """Requests to one bucket, with each error sorted into what may pass and what will not."""
 
+import base64
+import hashlib
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
@@ -11,7 +14,7 @@ from botocore.parsers import ResponseParserError
 from daybook.common.errors import DaybookError, Refused
 from daybook.common.services import Services
 from daybook.stores.interface import Unavailable
-from daybook.stores.s3_quirks import allow_for_quirks
+from daybook.stores.s3_listing import LISTINGS, query_of, read_page
 
 RETRY_PAUSES = (0.2, 0.5, 1, 2, 4)
 PASSING = {
@@ -46,6 +49,11 @@ _OPTIONS = {
     "parameter_validation": False,
     "request_checksum_calculation": "when_required",
 }
+_NO_KEY = "daybook-listing"
+
+
+def md5(content: bytes) -> str:
+    return base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
 
 
 class Rejected(Refused):
@@ -81,22 +89,43 @@ class BucketClient:
         """`last_check` runs once the request is built and signed, and may raise to keep it from going out."""
         self._before_call()
         client, self._this_call.last_check = self._fresh_client(), last_check
+        self._this_call.listing = query_of(operation, params) if operation in LISTINGS else None
         try:
+            if self._this_call.listing:
+                return self._listed(client)
             return getattr(client, operation)(Bucket=self._bucket, **params)
         except exceptions.ClientError as error:
             code = error.response.get("Error", {}).get("Code", "")
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-            message = f"{self._url} answered {code or status} to {error.operation_name}."
+            message = (
+                f"{self._url} answered {code or status} to {client.meta.method_to_api_mapping[operation]}."
+            )
             if code in _STALE_CREDENTIALS:
                 self._stale = client
             if code in PASSING | _STALE_CREDENTIALS or status in (429, 500, 502, 503, 504):
                 raise Unavailable(message) from None
             raise Rejected(message, code, status) from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError, ResponseParserError) as error:
-            raise Unavailable(f"{self._url} gave no usable answer ({type(error).__name__}).") from None
+            raise self._no_answer(error) from None
         except exceptions.BotoCoreError as error:
             self._stale = client
             raise self._unusable(error) from None
+
+    def _listed(self, client: Any) -> dict[str, Any]:
+        """GetObject hands over a reply unread. So botocore sends one, which `_aim` makes the listing."""
+        body = client.get_object(Bucket=self._bucket, Key=_NO_KEY)["Body"]
+        try:
+            return read_page(body.read())
+        except Exception as error:
+            raise self._no_answer(error) from None
+
+    def _aim(self, request: Any, **_: object) -> None:
+        if query := self._this_call.listing:
+            url = urlsplit(request.url)
+            request.url = url._replace(path=url.path.removesuffix(_NO_KEY), query=query).geturl()
+
+    def _no_answer(self, error: Exception) -> Unavailable:
+        return Unavailable(f"{self._url} gave no usable answer ({type(error).__name__}).")
 
     def _fresh_client(self) -> Any:
         """A client keeps the credentials that it began with, so new ones take a new client."""
@@ -113,7 +142,9 @@ class BucketClient:
             client = self._services.aws_client("s3", self._connection, _OPTIONS)
         except (exceptions.BotoCoreError, exceptions.ClientError, ValueError) as error:
             raise self._unusable(error) from None
-        allow_for_quirks(client)
+        # A handler for one operation runs before the one for all, which signs the request.
+        client.meta.events.register("request-created.s3.GetObject", self._aim)
+        client.meta.events.register("request-created.s3.DeleteObjects", _add_content_md5)
         client.meta.events.register_last("before-send.s3", self._before_send)
         return client
 
@@ -124,3 +155,8 @@ class BucketClient:
         passing = (*_NO_CREDENTIALS, exceptions.ConnectionError, exceptions.ClientError)
         kind = Unavailable if isinstance(error, passing) else Refused
         return kind(f"{self._url}: {error}. Check the connection or the AWS_* settings.")
+
+
+def _add_content_md5(request: Any, **_: object) -> None:
+    """botocore sends only CRC32, and some servers insist on this."""
+    request.headers["Content-MD5"] = md5(request.body)

@@ -1,6 +1,7 @@
 """What every store must do. DAYBOOK_TEST_S3_ENDPOINT adds a real S3 server to the list."""
 
 import errno
+import io
 import os
 import re
 import sqlite3
@@ -9,10 +10,12 @@ import uuid
 from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from botocore.client import BaseClient
-from botocore.exceptions import ClientError
+from botocore.awsrequest import AWSResponse
+from botocore.httpsession import URLLib3Session
+from urllib3 import HTTPResponse
 
 from daybook.airflow.connections import AirflowServices
 from daybook.api import Origin
@@ -57,15 +60,19 @@ def bucket(request, monkeypatch):
 
 def deny(monkeypatch, *operations):
     """As a token without those rights would find it."""
-    call = BaseClient._make_api_call
+    send = URLLib3Session.send
+    asked_by = {"GetBucketVersioning": "versioning", "ListObjectVersions": "versions"}
 
-    def guarded(client, operation, params):
-        if operation in operations:
-            reply = {"Error": {"Code": "AccessDenied"}, "ResponseMetadata": {"HTTPStatusCode": 403}}
-            raise ClientError(reply, operation)
-        return call(client, operation, params)
+    def guarded(session, request):
+        query = parse_qs(urlsplit(request.url).query, keep_blank_values=True)
+        if any(asked_by[operation] in query for operation in operations):
+            body = HTTPResponse(
+                io.BytesIO(b"<Error><Code>AccessDenied</Code></Error>"), preload_content=False
+            )
+            return AWSResponse(request.url, 403, {}, body)
+        return send(session, request)
 
-    monkeypatch.setattr(BaseClient, "_make_api_call", guarded)
+    monkeypatch.setattr(URLLib3Session, "send", guarded)
 
 
 def opened(url):

@@ -3,12 +3,18 @@
 import base64
 import hashlib
 import random
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlsplit
 
+import boto3
 import pytest
+from botocore.config import Config
 
 from daybook.airflow.connections import AirflowServices
 from daybook.common.errors import LeaseLost
 from daybook.stores import open_store
+from daybook.stores.interface import Unavailable
+from daybook.stores.s3_client import BucketClient
 from sandbox.s3_stub import error
 
 
@@ -98,3 +104,51 @@ def test_no_request_starts_once_the_lease_is_lost(s3):
     with pytest.raises(LeaseLost):
         open_store("s3://b/", None, AirflowServices(), lost).find(["a"])
     assert requests == []
+
+
+@pytest.mark.parametrize("style", ["path", "virtual"])
+@pytest.mark.parametrize(
+    ("operation", "params"),
+    [
+        ("list_objects_v2", {"Prefix": "ü +&/", "StartAfter": "a=b", "Delimiter": "/", "MaxKeys": 5}),
+        ("list_objects_v2", {"Prefix": "", "ContinuationToken": "x/+=="}),
+        ("list_object_versions", {"Prefix": "a", "KeyMarker": "a b", "VersionIdMarker": "1.~"}),
+    ],
+)
+def test_a_listing_is_asked_for_and_signed_as_boto3_does_it(s3, style, operation, params):
+    class Unsent(Exception):
+        pass
+
+    def note(request, **_):
+        url = urlsplit(request.url)
+        query = sorted(parse_qsl(url.query, keep_blank_values=True))
+        assert request.url == signed.pop()
+        asked.append((request.method, url.netloc, url.path.rstrip("/"), query))
+        raise Unsent
+
+    def client(*_):
+        made = boto3.client(
+            "s3", endpoint_url="http://localhost:1", config=Config(s3={"addressing_style": style})
+        )
+        made.meta.events.register("before-sign.s3", lambda request, **_: signed.append(request.url))
+        made.meta.events.register("before-send.s3", note)
+        return made
+
+    asked, signed = [], []
+    with pytest.raises(Unsent):
+        getattr(client(), operation)(Bucket="uploads", **params)
+    with pytest.raises(Unsent):
+        BucketClient("s3://uploads/", None, SimpleNamespace(aws_client=client), lambda: None).call(
+            operation, **params
+        )
+    assert asked[0] == asked[1]
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"<ListResult><Contents>", error(200, "InternalError")[1], b"<R><Contents/></R>"]
+)
+def test_a_reply_that_is_no_listing_is_not_an_empty_one(s3, monkeypatch, body):
+    monkeypatch.setattr("daybook.stores.s3_client.RETRY_PAUSES", [])
+    s3.before = lambda request: (200, body) if request.operation == "list" else None
+    with pytest.raises(Unavailable, match="no usable answer"):
+        open_store("s3://b/", None, AirflowServices()).find(["a"])
