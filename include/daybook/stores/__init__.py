@@ -34,7 +34,7 @@ def store_url(typed: str) -> str:
         if ".." in path.parts or len(path.parts) == 1:
             raise ValueError("name the directory itself: not the root, and with no ..")
         return f"file://{path}/"
-    others = "".join(f" or {name}://bucket/prefix/" for name in sorted(registry.plug_ins().names))
+    others = "".join(f" or {name}://bucket/prefix/" for name in registry.plug_in_schemes())
     raise ValueError(
         f'"{typed}" is not a store. Write s3://bucket/prefix/ or file:///absolute/directory{others}'
     )
