@@ -25,7 +25,7 @@ _is_no_fragment = re.compile(r"[^?#]*/\s*[?#][^=/]*\.\w{1,5}").fullmatch
 # A value without any of this is a key and can mean nothing else. PostgreSQL reads the pattern too.
 ODD = r"[%+?#\\]|^[^!-.0-~]|[^!-.0-~]$|//|(^|/)\.\.?(/|$)|^[^/]*[.:][^/]*/|" + _SEPARATOR
 # Most keys pass this, which is several times quicker. No part of such a key is empty, `.` or `..`.
-is_simple = re.compile(r"(?:[\w-]+/)*+[\w-][\w.-]*", re.ASCII).fullmatch
+is_simple = re.compile(r"[A-Za-z0-9_-]++(?:/[A-Za-z0-9_-]++)*+[A-Za-z0-9_.-]*+").fullmatch
 
 
 @dataclass(slots=True)

@@ -7,9 +7,9 @@ import os
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,8 @@ from daybook.stores.unlinking import microseconds, modified_at, unlink
 # A local disk needs far less for a page of files. On a slow one, threads stop waiting and work side by side.
 LONGEST_TURN = 0.1
 FOLDERS_A_TURN = 16
-# A disk answers many requests to sync with one flush.
-SYNCS_IN_FLIGHT = 8
+# Syncing or removing a folder waits for the disk, which answers many such requests at once.
+WAITS_IN_FLIGHT = 8
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
@@ -34,9 +34,9 @@ class DirectoryStore(Store):
         self._root = url.removeprefix("file://")
         self._identity: tuple[int, int] | None = None
         self._emptied: set[str] = set()
-        self._in_use, self._folders_lock = Counter[str](), threading.Lock()
+        self._in_use, self._going, self._folders_lock = Counter[str](), Counter[str](), threading.Condition()
         self._turn, self._turn_ends = threading.Lock(), 0.0
-        self._syncs = ThreadPoolExecutor(SYNCS_IN_FLIGHT)
+        self._waits = ThreadPoolExecutor(WAITS_IN_FLIGHT)
 
     def key_of(self, value: str) -> str:
         if is_simple(value):
@@ -55,8 +55,8 @@ class DirectoryStore(Store):
 
     def entries(self, depth: int | None = None) -> Iterator[Entry]:
         self.check()
-        with self._explained():
-            for folder, items in self._walk("", depth):
+        with self._explained(), self._opened() as opened:
+            for folder, items in opened.walk("", depth):
                 yield from self._files_in_turn(folder, items)
         self.check()
 
@@ -65,8 +65,8 @@ class DirectoryStore(Store):
     ) -> Iterator[list[Entry]]:
         self.check()
         page, read = list[Entry](), 0
-        with self._explained():
-            for folder, items in self._walk("", depth):
+        with self._explained(), self._opened() as opened:
+            for folder, items in opened.walk("", depth):
                 page += self._files_in_turn(
                     folder, [item for item in items if matches(folder + item.name)], before
                 )
@@ -79,7 +79,8 @@ class DirectoryStore(Store):
     def under(self, folder: str) -> Iterator[Entry]:
         try:
             with self._opened() as opened:
-                yield from _contents(opened, folder)
+                for inner, items in opened.walk(folder):
+                    yield from _files(inner, items) if items else [Entry(inner)]
         except OSError as error:
             if error.errno in (errno.ENOTDIR, errno.ELOOP):
                 raise BadKey(f"{folder!r} is a file or a link, or is behind one") from None
@@ -87,10 +88,12 @@ class DirectoryStore(Store):
 
     def links(self, depth: int | None = None) -> dict[str, list[str]]:
         root, found = Path(self._root).resolve(), dict[str, list[str]]()
-        with self._explained():
-            for folder, items in self._walk("", depth):
+        with self._explained(), self._opened() as opened:
+            for folder, items in opened.walk("", depth):
                 for item in items:
-                    if item.is_symlink() and (target := Path(item).resolve()).is_relative_to(root):
+                    if item.is_symlink() and (
+                        target := Path(root, folder, item.name).resolve()
+                    ).is_relative_to(root):
                         found.setdefault("/".join(target.relative_to(root).parts), []).append(
                             folder + item.name
                         )
@@ -107,9 +110,11 @@ class DirectoryStore(Store):
         found = {}
         with self._in_turn(), self._explained(), self._opened() as opened:
             for folder, names in _by_folder(keys).items():
+                descriptor = None
                 for key, name in names:
                     try:
-                        found[key] = _entry(key, os.lstat(name, dir_fd=opened.at(folder)))
+                        descriptor = descriptor or opened.at(folder)
+                        found[key] = _entry(key, os.lstat(name, dir_fd=descriptor))
                     except OSError as error:
                         # What cannot be looked at may well be there.
                         found |= {} if error.errno in _NOT_THERE else {key: Entry(key)}
@@ -128,8 +133,6 @@ class DirectoryStore(Store):
         with self._in_turn(), self._explained(), self._opened() as opened, self._using(folders, emptied):
             for folder, names in folders.items():
                 try:
-                    # From the root each time, since a parent may have been moved out of the store.
-                    opened.at("")
                     descriptor = opened.at(folder)
                 except FileNotFoundError:
                     continue
@@ -206,6 +209,7 @@ class DirectoryStore(Store):
         """Keeps another batch from removing a folder into which a file may have to be put back."""
         ours = Counter(list(folders))
         with self._folders_lock:
+            self._folders_lock.wait_for(lambda: self._going.keys().isdisjoint(ours))
             self._in_use += ours
         try:
             yield
@@ -219,24 +223,34 @@ class DirectoryStore(Store):
         with self._folders_lock:
             emptied, self._emptied, gone = self._emptied, set(), set[str]()
         while folders := sorted(folder for folder in emptied if folder and f"{folder}/" not in spared):
-            with self._explained(), self._opened() as opened:
-                removed = [folder for folder in folders if self._remove_if_empty(opened, folder)]
+            with self._unused(folders) as unused:
+                removed = list(itertools.compress(unused, self._side_by_side(self._remove_if_empty, unused)))
             gone.update(removed)
             emptied = {folder.rpartition("/")[0] for folder in removed}
         return gone
+
+    @contextmanager
+    def _unused(self, folders: Collection[str]) -> Iterator[list[str]]:
+        """Yields those that no batch is using, and keeps it so. The others are left to their batch."""
+        with self._folders_lock:
+            self._emptied.update(self._in_use.keys() & folders)
+            ours = Counter(folder for folder in folders if folder not in self._in_use)
+            self._going += ours
+        try:
+            yield list(ours)
+        finally:
+            with self._folders_lock:
+                self._going -= ours
+                self._folders_lock.notify_all()
 
     def _remove_if_empty(self, opened: OpenFolders, folder: str) -> bool:
         """The system refuses a folder that has anything in it, so a writer's file is never lost."""
         self.before_call()
         parent, _, name = folder.rpartition("/")
-        with self._folders_lock:
-            if folder in self._in_use:
-                self._emptied.add(folder)
-                return False
-            try:
-                os.rmdir(name, dir_fd=opened.at(parent))
-            except OSError as error:
-                return error.errno == errno.ENOENT
+        try:
+            os.rmdir(name, dir_fd=opened.at(parent))
+        except OSError as error:
+            return error.errno == errno.ENOENT
         return True
 
     def _sync(self, folders: Iterable[str], gone: set[str]) -> Iterator[tuple[str, Failure]]:
@@ -247,34 +261,21 @@ class DirectoryStore(Store):
             by_depth[folder.count("/")].append(folder)
         # The deepest come first, since another batch may remove one meanwhile.
         for _, level in sorted(by_depth.items(), reverse=True):
-            shares = itertools.batched(level, len(level) // SYNCS_IN_FLIGHT + 1, strict=False)
-            yield from itertools.chain.from_iterable(self._syncs.map(self._sync_each, shares))
+            outcomes = zip(level, self._side_by_side(_sync_one, level), strict=True)
+            yield from ((folder, failure) for folder, failure in outcomes if failure)
 
-    def _sync_each(self, folders: Iterable[str]) -> list[tuple[str, Failure]]:
-        failed = []
-        with self._explained(), self._opened() as opened:
-            for folder in folders:
-                try:
-                    os.fsync(opened.at(folder))
-                except OSError as error:
-                    failed += [] if error.errno in _NOT_THERE else [(folder, _unreachable(error))]
-        return failed
+    def _side_by_side[T](self, work: Callable[[OpenFolders, str], T], folders: Sequence[str]) -> list[T]:
+        def each(share: Iterable[str]) -> list[T]:
+            with self._explained(), self._opened() as opened:
+                return [work(opened, folder) for folder in share]
 
-    def _walk(self, folder: str, depth: int | None) -> Iterator[tuple[str, Collection[os.DirEntry[str]]]]:
-        """Each folder with what is in it, a page at a time."""
-        with suppress(FileNotFoundError), os.scandir(self._root + folder) as listing:
-            for items in itertools.batched(listing, PAGE, strict=False):
-                yield folder, items
-                inner = (folder + item.name for item in items if item.is_dir(follow_symlinks=False))
-                for key in inner if depth != 0 else ():
-                    # A disk's lost+found is for root alone.
-                    if key != "lost+found":
-                        yield from self._walk(f"{key}/", depth and depth - 1)
+        shares = itertools.batched(folders, len(folders) // WAITS_IN_FLIGHT + 1, strict=False)
+        return list(itertools.chain.from_iterable(self._waits.map(each, shares)))
 
     def _opened(self) -> OpenFolders:
         opened = OpenFolders(self._root)
         try:
-            self._require_same(os.fstat(opened.at("")))
+            self._require_same(os.fstat(opened.root))
         except BaseException:
             opened.close()
             raise
@@ -288,17 +289,12 @@ class DirectoryStore(Store):
             raise DaybookError(f"{self.url}: {error}.") from None
 
 
-def _contents(opened: OpenFolders, folder: str) -> Iterator[Entry]:
-    with suppress(FileNotFoundError), os.scandir(opened.at(folder)) as listing:
-        is_empty = True
-        for items in itertools.batched(listing, PAGE, strict=False):
-            is_empty = False
-            yield from _files(folder, items)
-            for item in items:
-                if item.is_dir(follow_symlinks=False):
-                    yield from _contents(opened, f"{folder}{item.name}/")
-        if is_empty:
-            yield Entry(folder)
+def _sync_one(opened: OpenFolders, folder: str) -> Failure | None:
+    try:
+        os.fsync(opened.at(folder))
+    except OSError as error:
+        return None if error.errno in _NOT_THERE else _unreachable(error)
+    return None
 
 
 def _files(folder: str, items: Iterable[os.DirEntry[str]], before: datetime | None = None) -> list[Entry]:

@@ -160,7 +160,9 @@ def test_a_folder_that_cannot_matter_is_not_opened(app, logs, monkeypatch, patte
     (logs / "lost+found").mkdir()
     opened, scandir = [], os.scandir
     app.policy(files={"store": f"file://{logs}", "pattern": pattern})
-    monkeypatch.setattr(os, "scandir", lambda path: opened.append(str(path)) or scandir(path))
+    monkeypatch.setattr(
+        os, "scandir", lambda folder: opened.append(os.fstat(folder).st_ino) or scandir(folder)
+    )
     app.run()
-    assert f"{logs}/" in opened
-    assert f"{logs}/{closed}/" not in opened
+    assert logs.stat().st_ino in opened
+    assert (logs / closed).stat().st_ino not in opened

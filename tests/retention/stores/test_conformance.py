@@ -182,6 +182,20 @@ class TestDirectory(Conformance):
         remove(store, "y/1/f", "y/2/f")
         assert len(list(tmp_path.glob("outside/*/f"))) == 1
 
+    def test_a_folder_that_is_moved_out_keeps_its_emptied_folders(self, store, tmp_path, monkeypatch):
+        def remove_and_move(*arguments, **options):
+            monkeypatch.undo()
+            os.rmdir(*arguments, **options)
+            (tmp_path / "store/y").rename(tmp_path / "outside")
+
+        for key in ("y/1/f", "y/2/f"):
+            store.write(key, b"")
+        remove(store, "y/1/f", "y/2/f")
+        monkeypatch.setattr(os, "rmdir", remove_and_move)
+        monkeypatch.setattr("daybook.stores.directory.WAITS_IN_FLIGHT", 1)
+        store.remove_emptied_folders(())
+        assert [path.name for path in tmp_path.glob("outside/*")] == ["2"]
+
     def test_an_absolute_path_must_be_inside(self, store, tmp_path):
         assert store.key_of(f"{tmp_path}/store/./a//b") == "a/b"
         with pytest.raises(BadKey):
