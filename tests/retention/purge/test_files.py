@@ -160,9 +160,12 @@ def test_a_folder_that_cannot_matter_is_not_opened(app, logs, monkeypatch, patte
     (logs / "lost+found").mkdir()
     opened, scandir = [], os.scandir
     app.policy(files={"store": f"file://{logs}", "pattern": pattern})
-    monkeypatch.setattr(
-        os, "scandir", lambda folder: opened.append(os.fstat(folder).st_ino) or scandir(folder)
-    )
+
+    def noting(folder):
+        opened.append(os.stat(folder).st_ino)  # noqa: PTH116 (it may be a descriptor)
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", noting)
     app.run()
     assert logs.stat().st_ino in opened
     assert (logs / closed).stat().st_ino not in opened

@@ -71,6 +71,23 @@ def test_every_spelling_keeps_its_object_and_no_other(app, s3):
     assert app.explain(1).deletions[0].kept_objects == [kept[0]]
 
 
+@pytest.mark.parametrize("collation", ["C", "und-x-icu"])
+@pytest.mark.parametrize("key", ["key", {"sql": "key || ''"}])
+def test_the_first_full_address_in_a_column_keeps_its_object(
+    app, s3, before_removal, monkeypatch, collation, key
+):
+    """By letters, `B` lies between `a` and `c`. By bytes it comes first."""
+    monkeypatch.setattr(object_column, "SMALL_BYTES", 0)
+    monkeypatch.setattr(object_column, "BUSY_SHARE", float("inf"))
+    app.items(old=3, young=1)
+    app.sql(f"""alter table items alter key type text collate "{collation}";
+                update items set key = (array['a', 'B', 'c', 'd'])[id]""")
+    s3.put(dict.fromkeys("aBcd", b""))
+    app.approved(object={"store": "s3://uploads/", "key": key})
+    before_removal(lambda: set_key(app, 4, "s3://uploads/a"))
+    assert (app.run().status, sorted(s3.removed)) == ("verified", ["B", "c"])
+
+
 def test_a_doubtful_value_is_named_without_its_signature(app, s3, uploads):
     uploads(old=2)
     set_key(app, 3, "https://cdn.example.com/k1?token=secret")

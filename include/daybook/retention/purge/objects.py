@@ -106,7 +106,8 @@ class ObjectPurger(RowPurger):
             values = read_values(conn, target, wanted)
             for key, items in () if in_steps else read_below(conn, target, wanted).by_record.items():
                 values.get(key, set()).update(items)
-            excused = set(self.keys_where(conn, t"{may_be_absent(session, target):q} and {wanted:q}"))
+            may_lack = t"{may_be_absent(session, target):q} and {wanted:q}"
+            excused = set(self.keys_where(conn, may_lack) if session.tuning.absent_before else ())
         problems, censuses = self._inspection.inspect(conn, values, excused)
         self.give_up(conn, key_range, "bad_key", problems)
         rows = {key: row for key, row in values.items() if key not in problems}

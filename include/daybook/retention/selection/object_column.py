@@ -16,8 +16,8 @@ from string.templatelib import Template
 import psycopg
 
 from daybook.common.errors import Refused
-from daybook.common.sql import joined, text_array
-from daybook.ledger.database import Connection, cause, queries, scalar
+from daybook.common.sql import any_of, joined, text_array
+from daybook.ledger.database import Connection, cause, one, queries, scalar
 from daybook.retention.catalog.expressions import reads_other_rows
 from daybook.retention.catalog.indexes import index_advice
 from daybook.retention.catalog.keys import key_among, key_text
@@ -35,6 +35,8 @@ SAMPLE = 20
 SMALL_BYTES = 2**21
 # The share of the time for reading a larger one again, as usual and after waiting for writers.
 QUIET_SHARE, BUSY_SHARE = 0.05, 0.5
+
+_EQUAL, _BETWEEN = t"= any('{{a,b}}'::text[])", t"between 'a' and 'b'"
 
 type Leaving = Mapping[int, Template] | None
 """By table: the rows that do not count."""
@@ -84,7 +86,7 @@ class ObjectColumn:
                 t"daybook_value",
             )
         self._outlasts = tombstoned and tombstoned.still_names(addresses.url, source, self._value)
-        needs_copy = source.is_list or not (is_column or self._has_index(conn))
+        needs_copy = source.is_list or not (is_column or self._has_index(conn, _EQUAL))
         self._is_copied = needs_copy and bool(table.key)
         self._has_own_changes = table.kind in ("r", "p") and not reads_other_rows(source.value)
         self.tables_read = set(table.family)
@@ -92,6 +94,8 @@ class ObjectColumn:
         if reads_other_rows(source.value):
             self._try_some_rows(conn)
         self._has_paths = False
+        self._skips_roots: bool | None = None
+        self._has_copied_a_root = False
         self._file = sqlite3.connect("", check_same_thread=False)
         self._file.executescript(SQL["create"].decode())
         weakref.finalize(self, self._file.close)
@@ -99,15 +103,17 @@ class ObjectColumn:
         self._horizon: str | None = None
         self._is_small, self._first_read_at, self._seconds_rereading = False, 0.0, 0.0
 
-    @property
-    def address(self) -> Template:
-        """Of a plain value."""
-        value = t"nullif({self._value:q}, '')"
+    def address(self, after: str) -> Template:
+        """Of a plain value, without this start of the store's own."""
+        value = self._value
+        # LIKE gives up at the first letter that differs, where starts_with counts them all.
         cases = (
-            t"when starts_with({value:q}, {root:l}) then substr({value:q}, {len(root) + 1:l})"
+            t'when {value:q} collate "C" like {re.sub(r"[%_\\]", r"\\\g<0>", root) + "%":l}'
+            t" then substr({value:q}, {len(root) + 1:l})"
             for root in self._roots
         )
-        return t"{self.addresses.url:l} || case {joined(' ', cases):q} else {value:q} end"
+        key = t"case {joined(' ', cases):q} else nullif({value:q}, '') end"
+        return t"{rest:l} || {key:q}" if (rest := self.addresses.url.removeprefix(after)) else key
 
     def survives(self, leaving: Leaving) -> Template:
         if not (leaving and self.table.oid in leaving):
@@ -156,7 +162,7 @@ class ObjectColumn:
         spellings = Spellings(
             addresses, self.addresses.url, self._roots, self._aliases, self.source.is_folder
         )
-        for value in self._present(conn, spellings.values(), self.survives(leaving)):
+        for value in self._spelled(conn, spellings, self.survives(leaving)):
             note(value, spellings.covered_by(value))
         for spelled, unexpected in self._odd_spellings(addresses, found):
             surviving = self._present(conn, spelled, self.survives(leaving))
@@ -202,6 +208,40 @@ class ObjectColumn:
         with self._file_lock:
             return self._file.execute(SQL[name].decode(), [json.dumps(items), *params]).fetchall()
 
+    def _spelled(self, conn: Connection, spellings: Spellings, condition: Template) -> set[str]:
+        """Most columns have no value that begins with a root, which one probe for each root can show."""
+        if self._is_copied and not (self._is_small or self._has_copied_a_root):
+            return self._present(conn, spellings.without_roots(), condition)
+        if self._skips_roots is None:
+            self._skips_roots = (
+                not self.source.is_list and not self._is_copied and self._has_index(conn, _BETWEEN)
+            )
+        if self._skips_roots:
+            # One statement, so that a row which changes its spelling is seen in one of them.
+            row = one(
+                conn,
+                t"with daybook_names as (select unnest({text_array(spellings.names):q}) as daybook_name)"
+                t" select {self._page_among(spellings.without_roots(), condition):q} as found,"
+                t" {any_of(map(self._has_value_near, self._roots)):q} as rooted",
+            )
+            if row["rooted"]:
+                self._skips_roots = False
+            elif len(row["found"]) < PAGE:
+                return set(row["found"]).intersection(spellings.without_roots() if row["found"] else ())
+        return self._present(conn, spellings.values(), condition)
+
+    def _has_value_near(self, root: str) -> Template:
+        """Whether any value lies between the least and the greatest of `daybook_names` with this root."""
+        value, rows = self._value, self._rows
+        # The empty half of the union gives these the column's collation.
+        return (
+            t"(select (select true from {rows:q} where {value:q} between daybook_low and daybook_high"
+            t"  order by {value:q} limit 1)"
+            t" from (select min(daybook_name) as daybook_low, max(daybook_name) as daybook_high"
+            t"  from (select {value:q} as daybook_name from {rows:q} where false"
+            t"   union all select {root:l} || daybook_name from daybook_names) daybook_rooted) daybook_ends)"
+        )
+
     def _present(self, conn: Connection, values: Collection[str], condition: Template) -> set[str]:
         if not self._is_copied:
             return self._present_among(conn, values, condition)
@@ -223,17 +263,19 @@ class ObjectColumn:
     def _present_among(self, conn: Connection, values: Collection[str], condition: Template) -> set[str]:
         present, pending = set[str](), values
         while pending:
-            found = scalar(
-                conn,
-                t"select array(select {self._value:q} from {self._rows:q}"
-                t" where {self._value:q} = any({text_array(pending):q}) and {condition:q} limit {PAGE:l})",
-            )
+            found = scalar(conn, t"select {self._page_among(pending, condition):q}")
             named = set(found).intersection(pending) if found else set()
             present |= named
             if len(found) < PAGE or not named:
                 break
             pending = set(pending) - named
         return present
+
+    def _page_among(self, values: Collection[str], condition: Template) -> Template:
+        return (
+            t"array(select {self._value:q} from {self._rows:q}"
+            t" where {self._value:q} = any({text_array(values):q}) and {condition:q} limit {PAGE:l})"
+        )
 
     def _try_some_rows(self, conn: Connection) -> None:
         # A row on which it fails is named when all are read.
@@ -246,11 +288,11 @@ class ObjectColumn:
         if reads_other_rows(self.source.value):
             self.tables_read = self.tables_read | set(scalar(conn, SQL["tables_locked"]))
 
-    def _has_index(self, conn: Connection) -> bool:
+    def _has_index(self, conn: Connection, test: Template) -> bool:
         """The planner knows whether an index is on this very expression."""
         with conn.transaction(force_rollback=True):
             conn.execute("set local enable_seqscan = off")
-            query = t"explain select from {self._rows:q} where {self._value:q} = any('{{a,b}}'::text[])"
+            query = t"explain select from {self._rows:q} where {self._value:q} {test:q}"
             plan = "\n".join(row["QUERY PLAN"] for row in conn.execute(query))
         return "Index Cond:" in plan and "Filter:" not in plan
 
@@ -261,6 +303,8 @@ class ObjectColumn:
                 cursor.execute(self._to_remember(among))
                 while rows := cursor.fetchmany(PAGE):
                     if self._is_copied:
+                        roots = tuple(self._roots)
+                        self._has_copied_a_root |= any(row["value"].startswith(roots) for row in rows)
                         self._in_file("add_rows", [(row["value"], row["key"]) for row in rows])
                     values = {row["value"] for row in rows if row["is_odd"]}
                     meant = [(meaning, value) for value in values for meaning in self._meanings(value)]

@@ -2,7 +2,7 @@
 
 import glob
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from string.templatelib import Template
@@ -90,19 +90,24 @@ class Owners:
             found |= column.uses(conn, addresses, leaving) | certain
         conn.execute("set local enable_seqscan to default")
         uses = {address.removeprefix(self.real): use for address, use in found.items()}
+        for name, theirs in self._ask_elsewhere(lambda owners, their_conn: owners.uses(their_conn, keys)):
+            for key, use in theirs.items():
+                if key not in uses or uses[key].doubtful:
+                    uses[key] = replace(use, column=f'{use.column} of the database "{name}"')
+        return uses
+
+    def _ask_elsewhere[T](self, ask: Callable[[Owners, Connection], T]) -> list[tuple[str, T]]:
+        """Each other database's name, with its answer."""
+        answers = []
         for sharer, theirs in self.elsewhere:
             with sharer.reading() as their_conn:
-                for key, use in theirs.uses(their_conn, keys).items():
-                    if key not in uses or uses[key].doubtful:
-                        uses[key] = replace(use, column=f'{use.column} of the database "{sharer.name}"')
-        return uses
+                answers.append((sharer.name, ask(theirs, their_conn)))
+        return answers
 
     def catch_up(self, conn: Connection, share: float = math.inf) -> None:
         for column in self.columns:
             column.catch_up(conn, share)
-        for sharer, theirs in self.elsewhere:
-            with sharer.reading() as their_conn:
-                theirs.catch_up(their_conn, share)
+        self._ask_elsewhere(lambda owners, their_conn: owners.catch_up(their_conn, share))
 
     def expect_gone(self, values: Collection[str]) -> None:
         """Rows with these values are about to go, so nothing is amiss when they have."""
@@ -111,11 +116,8 @@ class Owners:
 
     def held(self, conn: Connection, keys: Collection[str]) -> set[str]:
         """The keys under a hold on the object itself or on its folder, by name or by pattern."""
-        found = self._held_here(conn, keys)
-        for sharer, theirs in self.elsewhere:
-            with sharer.reading() as their_conn:
-                found |= theirs.held(their_conn, keys)
-        return found
+        elsewhere = self._ask_elsewhere(lambda owners, their_conn: owners.held(their_conn, keys))
+        return self._held_here(conn, keys).union(*(theirs for _, theirs in elsewhere))
 
     def _held_here(self, conn: Connection, keys: Collection[str]) -> set[str]:
         if not (self.has_ledger and holds.any_on_objects(conn)):
@@ -152,12 +154,14 @@ class Owners:
 
     def sharing(self, table: Table, columns: list[Value], leaving: Leaving) -> Template:
         """True for a row with an object that a surviving row names too, where all values are plain."""
+        shortest = min((owner.addresses.url for owner in self.columns), key=len)
         surviving = (
-            t"select {owner.address:q} as address from {owner.table.id:i} where {owner.survives(leaving):q}"
+            t"select {owner.address(shortest):q} as address from {owner.table.id:i}"
+            t" where {owner.survives(leaving):q}"
             for owner in self.columns
         )
         keyed = (
-            t"select {key_row(table.key):q}, {owner.address:q} as daybook_address from {table.id:i}"
+            t"select {key_row(table.key):q}, {owner.address(shortest):q} as daybook_address from {table.id:i}"
             for owner in self.columns
             if (owner.table.oid, owner.addresses.url) == (table.oid, self.real)
             and owner.source.value in columns
