@@ -45,7 +45,7 @@ def nginx(modules="", servers="", port=None):
             f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         (folder / "nginx.conf").write_text(
-            f"{modules} daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 16000; }}"
+            f"{modules} daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 32000; }}"
             f"http {{ access_log off; keepalive_requests 1000000; {temporary} {servers}"
             f" server {{ listen {LOOPBACK}:{port} backlog=4096;"
             " location / { return 200; } location = /status { stub_status; } } }"
@@ -56,8 +56,8 @@ def nginx(modules="", servers="", port=None):
 
 
 @contextmanager
-def slow_https(endpoints=1000):
-    """Each endpoint has a port of its own, so no two share a connection. Each answers after 50 ms."""
+def slow_https(endpoints=1000, seconds=0.05):
+    """Each endpoint has a port of its own, so no two share a connection. Each takes so long to answer."""
     # nginx and the peers inherit this.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
@@ -73,7 +73,7 @@ def slow_https(endpoints=1000):
         server = (
             f"server {{ {' '.join(f'listen {LOOPBACK}:{port} ssl;' for port in ports)} ssl_protocols TLSv1.3;"
             f" ssl_certificate {folder}/site.pem; ssl_certificate_key {folder}/site.pem;"
-            " location / { echo_sleep 0.05; echo ok; } }"
+            f" location / {{ echo_sleep {seconds}; echo ok; }} }}"
         )
         with nginx(f"load_module {ECHO_MODULE};", server, status_port) as started:
             urls = [f"https://{LOOPBACK}:{port}/hook" for port in ports]

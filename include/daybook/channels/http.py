@@ -2,7 +2,7 @@
 
 import asyncio
 from base64 import b64encode
-from collections import defaultdict
+from collections import OrderedDict
 from functools import lru_cache
 from time import monotonic
 
@@ -13,6 +13,8 @@ from daybook.channels.targets import HttpTarget, http_target
 
 IDLE_SECONDS = 2
 """Well under the five seconds after which most servers close an idle connection."""
+MOST_LINKS = 2500
+"""Beyond this, a new connection takes the place of the one that has been idle longest."""
 
 _DEFAULTS = {
     "User-Agent": "Daybook",
@@ -23,28 +25,36 @@ _DEFAULTS = {
 
 
 class Client:
-    """It has no limit on connections, or dead endpoints would take them all. Each has a limit of its own."""
+    """No request waits for a connection, or dead endpoints would take them all. The worker limits requests."""
 
     def __init__(self, allowed: Networks, seconds: float, proxy: FindProxy | None = None) -> None:
         self._seconds = seconds
         self._dialer = Dialer(allowed, seconds, proxy)
-        self._idle: dict[str, list[HttpLink]] = defaultdict(list)
+        self._idle: dict[str, list[HttpLink]] = {}
+        self._oldest_first: OrderedDict[HttpLink, str] = OrderedDict()
+        """The same connections, with their origins."""
+        self._busy = 0
         self._sweep: asyncio.TimerHandle | None = None
         self._prepared = lru_cache(4096)(_prepare)
 
     async def post(self, address: str, headers: dict[str, str], body: bytes) -> HttpReply:
         target, origin, opening, login = self._prepared(address)
         given = headers | login
-        request = _layout(*given).format(opening, len(body), *given.values()).encode() + body
-        link = self._kept(origin) or await self._dialer.dial(target)
+        self._busy += 1
         try:
-            reply = await link.ask(request, self._seconds)
-        except BaseException:
-            link.cut_off()
-            raise
+            link = self._kept(origin) or await self._dial(target)
+            try:
+                head = _layout(*given).format(opening, len(body), *given.values())
+                reply = await link.ask(head.encode() + body, self._seconds)
+            except BaseException:
+                link.cut_off()
+                raise
+        finally:
+            self._busy -= 1
         if link.is_open:
             link.idle_since = monotonic()
-            self._idle[origin].append(link)
+            self._idle.setdefault(origin, []).append(link)
+            self._oldest_first[link] = origin
             self._sweep = self._sweep or asyncio.get_running_loop().call_later(IDLE_SECONDS, self._drop_idle)
         return reply
 
@@ -52,24 +62,36 @@ class Client:
         self._drop_idle(0)
         self._dialer.close()
 
+    async def _dial(self, target: HttpTarget) -> HttpLink:
+        while self._oldest_first and self._busy + len(self._oldest_first) > MOST_LINKS:
+            self._drop_oldest()
+        return await self._dialer.dial(target)
+
     def _kept(self, origin: str) -> HttpLink | None:
-        idle = self._idle.get(origin)
-        while idle:
-            link = idle.pop()
+        while origin in self._idle:
+            link = self._take(origin, -1)
             if link.is_ready() and monotonic() < link.idle_since + IDLE_SECONDS:
                 return link
             link.cut_off()
         return None
 
+    def _take(self, origin: str, place: int) -> HttpLink:
+        idle = self._idle[origin]
+        link = idle.pop(place)
+        del self._oldest_first[link]
+        if not idle:
+            del self._idle[origin]
+        return link
+
+    def _drop_oldest(self) -> None:
+        self._take(next(iter(self._oldest_first.values())), 0).cut_off()
+
     def _drop_idle(self, seconds: float = IDLE_SECONDS) -> None:
         if self._sweep:
             self._sweep.cancel()
         limit = monotonic() - seconds
-        for origin, idle in list(self._idle.items()):
-            while idle and idle[0].idle_since <= limit:
-                idle.pop(0).cut_off()
-            if not idle:
-                del self._idle[origin]
+        while self._oldest_first and next(iter(self._oldest_first)).idle_since <= limit:
+            self._drop_oldest()
         self._sweep = asyncio.get_running_loop().call_later(1, self._drop_idle) if self._idle else None
 
 

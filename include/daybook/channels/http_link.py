@@ -10,6 +10,8 @@ import httptools
 MAX_REPLY_BYTES = 64 * 1024
 BODY_SECONDS = 1
 """The status decides the outcome, so the body is not waited for longer than this."""
+_WRITE_BYTES = 16 * 1024
+"""At a time, since a TLS connection keeps a buffer as large as its largest write."""
 _NOT_HTTP = "the reply is not HTTP"
 
 
@@ -58,7 +60,8 @@ class HttpLink(asyncio.Protocol):
         self._status, self._body, self._bytes_left = 0, b"", MAX_REPLY_BYTES
         self._headers: list[tuple[bytes, bytes]] = []
         self._in_body = False
-        self._transport.write(request)
+        for start in range(0, len(request), _WRITE_BYTES):
+            self._transport.write(request[start : start + _WRITE_BYTES])
         self._answer = self._loop.create_future()
         self._timer = self._loop.call_later(seconds, self.cut_off, "no reply in time")
         return self._answer
@@ -95,9 +98,8 @@ class HttpLink(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.cut_off()
-        del (
-            self._parser
-        )  # it refers back to this, which would keep the transport's buffers until a collection
+        # It refers back to this, which would keep the transport's buffers until a collection.
+        del self._parser
 
     def on_message_begin(self) -> None:
         if self._answer is None:
@@ -135,5 +137,6 @@ class HttpLink(asyncio.Protocol):
             return
         if self._status:
             answer.set_result(HttpReply(self._status, self._headers, self._body))
+            self._body = b""
         else:
             answer.set_exception(NoReply(why_not))

@@ -138,7 +138,8 @@ class EndpointSender:
 
     def _room(self, most_ahead: int) -> int:
         """Enough to stay busy until the next exchange, and growing only as fast as sends succeed."""
-        in_flight = min(self._concurrency, 4 * self._width) * self._channel.batch_size
+        reach = max(len(self._tasks), 1) + max(self._context.widening.spare(self._latency), 0)
+        in_flight = min(self._concurrency, 4 * self._width, reach) * self._channel.batch_size
         ahead = int(min(in_flight * READ_AHEAD_SECONDS / self._latency, 4 * self._finished, most_ahead))
         # A deferral takes no time, however slow the receiver is.
         ahead = max(ahead, min(2 * self._deferred, MAX_READ_AHEAD))
@@ -153,17 +154,25 @@ class EndpointSender:
     def _start_task(self) -> bool:
         """False where the endpoint is at its limit, or another task would find nothing to send."""
         spoken_for = self._starting * self._channel.batch_size
-        if len(self._tasks) >= self._concurrency or len(self._waiting) <= spoken_for:
+        if len(self._waiting) <= spoken_for or not self._has_room_for(1):
             return False
+        self._context.widening.further += bool(self._tasks)
         self._starting += 1
         self._tasks.add(self._context.tasks.create_task(self._keep_sending()))
         return True
+
+    def _has_room_for(self, more: int) -> bool:
+        """Its first request waits for no other endpoint. An operator may have lowered its concurrency."""
+        tasks = len(self._tasks) + more
+        return tasks == 1 or (
+            tasks <= self._concurrency and self._context.widening.spare(self._latency) >= more
+        )
 
     async def _keep_sending(self) -> None:
         self._starting -= 1
         waiting, size = self._waiting, self._channel.batch_size
         try:
-            while waiting and len(self._tasks) <= self._concurrency:  # an operator may have lowered it
+            while waiting and self._has_room_for(0):
                 started = monotonic()
                 if started - waiting[0][1] > FRESH_SECONDS:
                     self.give_back(FRESH_SECONDS)
@@ -188,6 +197,7 @@ class EndpointSender:
                     self.give_back()
         finally:
             self._tasks.discard(asyncio.current_task())
+            self._context.widening.further -= bool(self._tasks)
             self._context.wake.set()
 
     def _finish(self, deliveries: list[QueuedDelivery], outcomes: list[Outcome], started: float) -> None:

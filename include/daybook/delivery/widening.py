@@ -1,4 +1,4 @@
-"""How fast endpoints get more requests in flight than their first.
+"""How fast endpoints get more requests in flight than their first, and how many.
 
 Each may need a connection, and a TLS handshake costs as much as thirty requests. A worker that is already
 busy gains nothing by them: with a thousand endpoints it would do little else, and time out its own requests.
@@ -11,12 +11,21 @@ from time import monotonic
 TICK_SECONDS = 0.01
 LATE_SECONDS = 0.005
 MOST_IN_A_TICK = 20
+MOST_FURTHER = 600
+"""Requests beyond each endpoint's first, for all endpoints together. A TLS connection takes about 70 KB."""
+KEPT_FOR_QUICK = 200
+"""The slower an endpoint, the fewer of these it may use. One that takes a second gets none."""
 
 
 class Widening:
     def __init__(self) -> None:
+        self.further = 0
         self._queue: dict[Callable[[], bool], None] = {}
         self._asked = asyncio.Event()
+
+    def spare(self, latency: float) -> int:
+        """For an endpoint that takes so many seconds. Below zero, it gives up its further requests."""
+        return MOST_FURTHER - int(KEPT_FOR_QUICK * min(latency, 1)) - self.further
 
     def ask(self, widen: Callable[[], bool]) -> None:
         """`widen` is called in its turn, again and again, until it says that it had no need."""
