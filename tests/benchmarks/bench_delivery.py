@@ -37,7 +37,7 @@ from tests.benchmarks.delivery_setup import (
     slow_https,
     subscribe_each,
 )
-from tests.benchmarks.harness import Figure, speedup, timed
+from tests.benchmarks.harness import Figure, peak_kilobytes, speedup, timed
 
 RATE = 200
 
@@ -101,6 +101,20 @@ def bench_https(bench):
         f"{count:,} over HTTPS to {len(receiver.urls):,} endpoints that take 50 ms ({ours.megabytes:.0f} MB)"
     )
     yield speedup(work, ours.seconds, f"PgQueuer, best batch ({size}), {limit} connections", best, 2)
+
+
+def bench_slow_endpoints(bench):
+    """More endpoints than a worker serves at once, each with more deliveries than it may have in flight."""
+    endpoints, seconds = bench.size(5000), bench.size(40)
+    with slow_https(endpoints, seconds=10) as receiver, shop(bench, **receiver.env) as (site, conn):
+        subscribe_each(conn, receiver.urls)
+        publish(conn, 12 * endpoints, endpoints)
+        with site.start("worker") as worker:
+            time.sleep(seconds)
+            megabytes = peak_kilobytes(worker.pid) / 1024
+            worker.kill()
+    work = f"A worker's memory, with {endpoints:,} HTTPS endpoints that take 10 s"
+    yield Figure(work, f"{megabytes:.0f} MB", goal="under 300 MB", met=megabytes < 300)
 
 
 def drain_versions(bench, receiver, count, versions, ordered):

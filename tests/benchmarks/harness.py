@@ -78,11 +78,15 @@ class Site:
         return Usage(time.perf_counter() - started, peak[0] / 1024, output)
 
 
-def _watch_memory(pid, peak):
+def peak_kilobytes(pid):
     """getrusage would count this process too, since the child starts as a copy of it."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+def _watch_memory(pid, peak):
     with suppress(OSError, IndexError):
         while True:
-            peak[0] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            peak[0] = peak_kilobytes(pid)
             time.sleep(0.05)
 
 

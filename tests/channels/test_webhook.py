@@ -9,6 +9,7 @@ from base64 import b64encode
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import format_datetime
+from ipaddress import ip_network
 from types import SimpleNamespace
 
 import psutil
@@ -18,6 +19,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from daybook.channels import resolver
 from daybook.channels.common_settings import RetrySettings
+from daybook.channels.http import Client
 from daybook.channels.webhook import WebhookChannel
 from daybook.channels.webhook_settings import WebhookSettings
 from daybook.delivery import retry
@@ -218,6 +220,21 @@ def test_https_checks_the_certificates_name_and_keeps_its_connections(harness, t
     assert [request.json["subscriber"] for request in secure.requests] == ["right"] * 20
     assert len({request.client_port for request in secure.requests}) < 10
     assert "certificate" in harness.delivery(subscriber="wrong")["reason"]
+
+
+def test_a_new_connection_takes_the_place_of_the_one_idle_longest(monkeypatch):
+    monkeypatch.setattr("daybook.channels.http.MOST_LINKS", 2)
+    monkeypatch.setattr("daybook.channels.http.IDLE_SECONDS", 600)
+
+    async def post_to(*receivers):
+        client = Client([ip_network("127.0.0.0/8")], 60)
+        for each in receivers:
+            await client.post(each.url(), {}, b"{}")
+        client.close()
+
+    with receiver() as a, receiver() as b, receiver() as c:
+        uvloop.run(post_to(a, b, a, c, a, b))
+    assert [len({request.client_port for request in each.requests}) for each in (a, b, c)] == [1, 2, 1]
 
 
 def test_no_cookie_proxy_or_decompression_is_used(harness, hooks, monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 
 from daybook.api.deliveries import DeliveryFilter
 from daybook.common.errors import Refused
-from daybook.delivery import dispatcher
+from daybook.delivery import dispatcher, rations, widening
 from daybook.delivery.widening import MOST_IN_A_TICK, TICK_SECONDS, Widening
 from sandbox.process import wait_until
 from sandbox.receiver import Reply
@@ -56,6 +56,38 @@ def test_busy_endpoints_take_turns_when_a_worker_serves_all_it_can(harness, hook
     paths = [request.path for request in hooks.requests]
     assert set(paths[:300]) == {"/a", "/b", "/c"}
     assert len(paths) == 900
+
+
+def test_stuck_endpoints_share_a_limit_and_leave_room_for_a_quick_one(harness, hooks, monkeypatch):
+    monkeypatch.setattr(widening, "MOST_FURTHER", 300)
+    monkeypatch.setattr(widening, "KEPT_FOR_QUICK", 294)
+    harness.configure({"timeout": "1 hour"})
+    gates = [Gate(hooks, f"/stuck{n}") for n in range(5)]
+    for n in range(5):
+        harness.subscribe(f"stuck{n}", topic="flood")
+    harness.subscribe("ada")
+    harness.publish_many(50, "flood")
+    with harness.worker():
+        hooks.wait_for(5 + 6)
+        quick = Gate(hooks, "/ada")
+        quick.permits.release(20)
+        harness.publish_many(100)
+        hooks.wait_for(20 + 10, "/ada")
+        assert len(hooks.requests) == 5 + 6 + 30
+        for gate in (*gates, quick):
+            gate.open()
+        harness.wait_for(delivered=350)
+
+
+def test_backlogs_take_turns_to_claim_and_each_delivery_goes_once(harness, hooks, monkeypatch):
+    monkeypatch.setattr(rations, "USUAL", rations.Ration(endpoints=1, deliveries=5, read_ahead=300))
+    monkeypatch.setattr(dispatcher, "HURRY_SECONDS", 0)
+    for name in "abcd":
+        harness.subscribe(name)
+    harness.publish_many(60)
+    harness.drain()
+    assert {request.path for request in hooks.requests[60:180]} == {"/a", "/b", "/c", "/d"}
+    assert (len(hooks.requests), harness.states(), claimed(harness)) == (240, {"delivered": 240}, 0)
 
 
 def test_concurrency_holds_across_workers(harness, hooks):

@@ -25,7 +25,7 @@ _DEFAULTS = {
 
 
 class Client:
-    """No request waits for a connection, or dead endpoints would take them all. The worker limits requests."""
+    """No request waits for a connection, or dead endpoints would take them all."""
 
     def __init__(self, allowed: Networks, seconds: float, proxy: FindProxy | None = None) -> None:
         self._seconds = seconds

@@ -20,6 +20,7 @@ from daybook.common.errors import Refused
 from daybook.common.progress import Progress
 from daybook.common.pulse import Pulse
 from daybook.common.services import Services
+from daybook.delivery import rations
 from daybook.delivery.claimed import QueuedDelivery
 from daybook.delivery.endpoint_sender import EndpointSender, SenderContext, feed
 from daybook.delivery.nudge import Nudge
@@ -39,11 +40,9 @@ MAX_ENDPOINTS = 2000
 NEW_ENDPOINTS_AT_ONCE = 200
 TURN_SECONDS = 5
 """In a worker that serves all the endpoints it can, one makes way for another after this long."""
-READ_AHEAD = 3000
-"""Deliveries that are claimed before there is room to send them, for all endpoints together."""
-SHORT_READ_AHEAD = 300
-HURRY_SECONDS = 1
-"""What comes due now waits for the exchange under way. For this long afterwards, exchanges are short."""
+JUST_DUE_SECONDS = 1
+HURRY_SECONDS = 5
+"""After an event that has just come due, exchanges are short for this long."""
 POLL_SECONDS = 0.05
 IDLE_SECONDS = 5
 """Between exchanges, for a worker that holds nothing and is nudged when there is something to send."""
@@ -168,19 +167,21 @@ class Dispatcher:
 
     async def _exchange(self) -> QueueStatus | None:
         """None where the database is away. What was to be recorded is then kept for the next call."""
-        self._exchanged_at = monotonic()
+        since_last, self._exchanged_at = monotonic() - self._exchanged_at, monotonic()
         max_new = 0 if self._closing else min(NEW_ENDPOINTS_AT_ONCE, MAX_ENDPOINTS - len(self._senders))
         turn_began = monotonic() - TURN_SECONDS
-        poll_seconds = len(self._senders) / 1000
-        read_ahead = SHORT_READ_AHEAD if monotonic() < self._hurry_until else READ_AHEAD
-        most_ahead = read_ahead // max(len(self._senders), 1)
-        held = {
-            endpoint: sender.report(
-                not self._closing and (max_new > 0 or sender.opened_at > turn_began), poll_seconds, most_ahead
-            )
+        ration = rations.short(since_last) if monotonic() < self._hurry_until else rations.USUAL
+        held = ration.reports(
+            self._senders, lambda sender: not self._closing and (max_new > 0 or sender.opened_at > turn_began)
+        )
+        self._context.widening.paused = any(sender.waiting_since for sender in self._senders.values())
+        if self._context.widening.paused:
+            self._context.wake.set()
+        emptied = [
+            endpoint
             for endpoint, sender in self._senders.items()
-        }
-        emptied = [endpoint for endpoint, sender in self._senders.items() if not sender.held]
+            if not (sender.held or sender.waiting_since)
+        ]
         held_bytes = sum(sum(sender.held.values()) for sender in self._senders.values())
         recorded = len(self._results)
         try:
@@ -208,9 +209,13 @@ class Dispatcher:
 
     def _hand_out(self, deliveries: list[QueuedDelivery]) -> None:
         by_source: dict[str | None, list[QueuedDelivery]] = defaultdict(list)
+        firsts = {each.endpoint_id: each for each in deliveries if each.endpoint_id not in self._senders}
         for delivery in deliveries:
             (self._senders.get(delivery.endpoint_id) or self._open_sender(delivery)).hold(delivery)
             by_source[delivery.source].append(delivery)
+        fresh = self._now() - timedelta(seconds=JUST_DUE_SECONDS)
+        if any(each.due_at > fresh and not self._senders[key].has_backlog for key, each in firsts.items()):
+            self._hurry_until = monotonic() + HURRY_SECONDS
         for source, claimed in by_source.items():
             if source is None:
                 feed(self._senders, claimed)
@@ -218,8 +223,6 @@ class Dispatcher:
                 self._rechecks.start(source, claimed)
 
     def _open_sender(self, first: QueuedDelivery) -> EndpointSender:
-        if (self._now() - first.due_at).total_seconds() < HURRY_SECONDS:
-            self._hurry_until = monotonic() + HURRY_SECONDS
         settings = self._options.channels[first.channel]
         if first.channel not in self._channels:
             self._channels[first.channel] = open_channel(settings, self._options.services)

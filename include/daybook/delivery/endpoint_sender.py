@@ -24,6 +24,8 @@ FRESH_SECONDS = 0.5
 """The claim is the check for cancellation. A delivery that has waited longer goes back unsent."""
 READ_AHEAD_SECONDS = 0.2
 MAX_READ_AHEAD = 300
+FIRST_CLAIM = 4
+"""As in daybook.claim."""
 
 log = logging.getLogger("daybook")
 
@@ -51,7 +53,10 @@ class EndpointSender:
         """Claimed, with no result yet: the size of each payload, by id."""
         self.stalled = 0
         """How many of those wait for a slow source, and so take up no room."""
-        self.opened_at = self._asked_at = monotonic()
+        self.opened_at = self.asked_at = monotonic()
+        self.waiting_since: float | None = None
+        """For its turn to claim."""
+        self._unfilled = min(first.concurrency, FIRST_CLAIM)
         self._channel = channel
         self._settings = settings
         self._max_repeats = math.inf if channel.max_repeats is None else channel.max_repeats
@@ -71,8 +76,14 @@ class EndpointSender:
         self._reported_health_changes = 0
         self._reporting = 0, 0
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether its last claim got all that it had room for."""
+        return self._unfilled <= 0
+
     def hold(self, delivery: QueuedDelivery) -> None:
         self.held[delivery.id] = 0
+        self._unfilled -= 1
         self._concurrency = delivery.concurrency
 
     def send(self, deliveries: list[QueuedDelivery]) -> None:
@@ -114,18 +125,24 @@ class EndpointSender:
         for task in self._tasks:
             task.cancel()
 
-    def report(self, wants_more: bool, poll_seconds: float, most_ahead: int) -> EndpointReport:
-        """What the next exchange says about this endpoint."""
+    def room(self, wants_more: bool, poll_seconds: float, most_ahead: int) -> int:
+        """How many deliveries it would claim now."""
         self.give_back(FRESH_SECONDS)
-        self._reporting = self._changes, self._breaker.changes
         changed = self._changes != self._reported_changes
-        asks = wants_more and (changed or monotonic() > self._asked_at + poll_seconds)
-        room = self._room(min(MAX_READ_AHEAD, most_ahead)) if asks else 0
-        if not (changed or room or not self.held):
+        asks = wants_more and (changed or self.waiting_since or monotonic() > self.asked_at + poll_seconds)
+        return self._room(min(MAX_READ_AHEAD, most_ahead)) if asks else 0
+
+    def report(self, room: int, waits: bool) -> EndpointReport:
+        """What the next exchange says about this endpoint. While it waits, it stays with this worker."""
+        self._reporting = self._changes, self._breaker.changes
+        self.waiting_since = (self.waiting_since or monotonic()) if waits else None
+        if self._changes == self._reported_changes and not room and (self.held or waits):
             return {}
         if room:
-            self._asked_at, self._finished, self._deferred = monotonic(), 0, 0
+            self.asked_at, self._unfilled, self._finished, self._deferred = monotonic(), room, 0, 0
         report: EndpointReport = {"sending": "{" + ",".join(self.held) + "}", "room": room}
+        if waits:
+            report["waits"] = True
         if self._breaker.changes != self._reported_health_changes:
             report |= self._breaker.report()
         return report

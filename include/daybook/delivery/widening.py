@@ -20,6 +20,8 @@ KEPT_FOR_QUICK = 200
 class Widening:
     def __init__(self) -> None:
         self.further = 0
+        self.paused = False
+        """While endpoints wait for their turn to claim, since the worker then has all it can do."""
         self._queue: dict[Callable[[], bool], None] = {}
         self._asked = asyncio.Event()
 
@@ -36,7 +38,7 @@ class Widening:
         """A tick that comes late shows a busy worker. Each one on time allows one more than the last."""
         allowed = MOST_IN_A_TICK
         while await self._asked.wait():
-            self._serve(allowed)
+            self._serve(0 if self.paused else allowed)
             due = monotonic() + TICK_SECONDS
             await asyncio.sleep(TICK_SECONDS)
             allowed = 1 if monotonic() > due + LATE_SECONDS else min(allowed + 1, MOST_IN_A_TICK)

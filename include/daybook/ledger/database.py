@@ -158,6 +158,17 @@ def transaction(
         yield
 
 
+def in_one_message(conn: Connection, statements: bytes, params: Params) -> Row:
+    """The row of the last statement. They are one transaction, which no frozen process can leave open.
+
+    It is also one round trip, and a thread beside a busy event loop waits several times in each.
+    """
+    cursor: Any = psycopg.ClientCursor(conn)
+    cursor.execute(b"set transaction isolation level read committed;" + statements, params)
+    row: Row = cursor.set_result(-1).fetchone()
+    return row
+
+
 def queries(module_file: str) -> dict[str, bytes]:
     """The statements of the .sql file beside a module, each under its `-- name:` line."""
     parts = re.split(rb"^-- name: (\w+)\s*$", Path(module_file).with_suffix(".sql").read_bytes(), flags=re.M)

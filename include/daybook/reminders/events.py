@@ -6,27 +6,23 @@ from functools import partial
 
 from psycopg import errors
 
-from daybook.ledger.database import Connection, transaction
-from daybook.ledger.reminders import INDEXES_ONLY, events
+from daybook.ledger.database import Connection
+from daybook.ledger.reminders import events
 from daybook.ledger.reminders.events import FanInStep, FanOutStep, Survey
 from daybook.ledger.reminders.scans import ScanContext
 
 EVENTS_A_STEP = 2_500
 WORK_A_STEP = 5_000
 """Subscriptions looked at, and deliveries made. About a tenth of a second."""
-SMALL_STEP = 400
+SMALL_STEP = 100
 SUBSCRIPTIONS_A_STEP = 2_000
 TOPICS_A_STEP = 250
 SURVEYED_FOR_WORK = 20
 PRESSING_ROWS = 50
-# Two scans that make the same new endpoint or delivery may each wait for the other.
-_GIVE_WAY = "set local lock_timeout = 250;"
-# A step that a crash undoes is done again. Nothing is sent before its claim is durable, and with it the step.
-_NO_FLUSH = "set local synchronous_commit = off;"
 
 
 def fan_out_in_small_steps(conn: Connection, scan: ScanContext) -> Iterator[int]:
-    """Between scans, where an event that is due at once waits for the step under way."""
+    """In a worker, where an event that is due at once waits for the step under way."""
     return fan_out(conn, scan, min(WORK_A_STEP, SMALL_STEP))
 
 
@@ -71,9 +67,9 @@ def _commit[T: (FanOutStep, FanInStep)](
     conn: Connection, scan: ScanContext, step: Callable[[], T]
 ) -> T | None:
     """None where it gave way to another scan, and did nothing."""
-    with suppress(errors.LockNotAvailable, errors.DeadlockDetected), transaction(conn, _GIVE_WAY + _NO_FLUSH):
+    with suppress(errors.LockNotAvailable, errors.DeadlockDetected):
         done = step()
-        scan.count(conn, done.events if isinstance(done, FanOutStep) else 0, done.made, done.expired)
+        scan.add(done.made, done.expired)
         return done
     return None
 
@@ -89,9 +85,10 @@ class _Turns:
         self._rows = self._most_rows = most_rows
 
     def next_topics(self) -> list[str]:
-        with transaction(self._conn, INDEXES_ONLY + "set local enable_sort = off"):
-            pressing = events.pressing_topics(self._conn, self._horizon, PRESSING_ROWS)
-            self._survey = events.survey(self._conn, self._horizon, self._survey, self._rows, TOPICS_A_STEP)
+        self._survey = events.survey(
+            self._conn, self._horizon, self._survey, self._rows, TOPICS_A_STEP, PRESSING_ROWS
+        )
+        pressing = self._survey.pressing
         # Among more topics than can have a turn, a long survey would be wasted.
         crowded = len(self._survey.topics) == TOPICS_A_STEP
         self._rows = max(self._rows // 8, TOPICS_A_STEP) if crowded else min(self._rows * 8, self._most_rows)

@@ -45,6 +45,7 @@ class Scanner:
     stop: threading.Event
     on_step: Callable[[], None] = lambda: None
     on_look: Callable[[scans.Unscanned], None] = lambda _: None
+    fan_out: Steps = events.fan_out
 
     def scan(self, origin: runs.Origin, past: tuple[datetime, datetime] | None = None) -> runs.Run:
         """Scans the live window, or a past one. Raises Busy while another scan of its kind is at work."""
@@ -128,7 +129,7 @@ class Scanner:
             }
             with self._second_connection(lease, scan, progress):
                 phase("rules", rules.fire_due(conn, scan))
-                phase("events", events.fan_out(conn, scan))
+                phase("events", self.fan_out(conn, scan))
             phase("subscribers", events.fan_in(conn, scan))
             phase("sources", (0 for _ in as_completed(reading.values())))
         faults = [f'source "{name}": {fault}.' for name, task in reading.items() if (fault := task.result())]
@@ -145,7 +146,7 @@ class Scanner:
                 return
             with self.database.connect() as conn:
                 while not finished.is_set():
-                    self._follow(events.fan_out(conn, scan), lease, progress)
+                    self._follow(self.fan_out(conn, scan), lease, progress)
                     finished.wait(0.2)
 
         with ThreadPoolExecutor(1, "fan-out") as thread:
@@ -215,9 +216,9 @@ def _take_turns(conn: Connection, on_look: Callable[[scans.Unscanned], None]) ->
             if has_news or steps in at_work:
                 turns = at_work.pop(steps, None) or steps(conn, scan)
                 # Two, since only the second tells that the first was the last.
-                made = list(islice(turns, 2))
-                if len(made) == 2:
-                    at_work[steps] = turns
-                yield from made
+                for number, made in enumerate(islice(turns, 2)):
+                    if number:
+                        at_work[steps] = turns
+                    yield made
         if not at_work:
             return

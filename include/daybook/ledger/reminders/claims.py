@@ -54,6 +54,8 @@ class EndpointReport(TypedDict, total=False):
     sending: str
     """The ids that it still holds, as an array literal."""
     room: int
+    waits: bool
+    """It claims nothing now, and keeps the endpoint even if it holds nothing."""
     failures: int
     gone: bool
     at_fault: bool

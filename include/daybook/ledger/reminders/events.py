@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from daybook.ledger.database import Connection, one, queries, scalar
+from daybook.ledger.database import Connection, in_one_message, queries, scalar
+from daybook.ledger.reminders import INDEXES_ONLY
 from daybook.ledger.reminders.scans import ScanContext
 
 SQL = queries(__file__)
@@ -38,6 +39,8 @@ class Survey:
 
     topics: Sequence[str] = ()
     """The rarest first."""
+    pressing: Sequence[str] = ()
+    """From the whole queue: the topics of the events that came due last, and of those that expire first."""
     from_at: datetime | None = None
     from_id: int | None = None
 
@@ -52,24 +55,24 @@ def fan_out(
 ) -> FanOutStep:
     """The oldest events of each of `topics`, or with None the oldest of all from where `last` ended."""
     limits = {"topics": topics, "max_events": max_events, "max_work": max_work}
-    return FanOutStep(**one(conn, SQL["fan_out"], vars(scan) | vars(last) | limits))
+    return FanOutStep(
+        **in_one_message(conn, SQL["begin_step"] + SQL["fan_out"], vars(scan) | vars(last) | limits)
+    )
 
 
 def fan_in(
     conn: Connection, scan: ScanContext, last: FanInStep, max_subscriptions: int, max_work: int
 ) -> FanInStep:
     limits = {"max_subscriptions": max_subscriptions, "max_work": max_work}
-    return FanInStep(**one(conn, SQL["fan_in"], vars(scan) | vars(last) | limits))
+    return FanInStep(
+        **in_one_message(conn, SQL["begin_step"] + SQL["fan_in"], vars(scan) | vars(last) | limits)
+    )
 
 
-def survey(conn: Connection, horizon: datetime, last: Survey, rows: int, limit: int) -> Survey:
-    """Up to `limit` topics of the next `rows` events in the queue."""
-    return Survey(**one(conn, SQL["survey"], vars(last) | {"horizon": horizon, "rows": rows, "limit": limit}))
-
-
-def pressing_topics(conn: Connection, horizon: datetime, rows: int) -> list[str]:
-    """Of the `rows` events that came due last, and as many that expire first."""
-    return [row["topic"] for row in conn.execute(SQL["pressing_topics"], {"horizon": horizon, "rows": rows})]
+def survey(conn: Connection, horizon: datetime, last: Survey, rows: int, limit: int, pressing: int) -> Survey:
+    """Up to `limit` topics of the next `rows` events in the queue, and those of twice `pressing` others."""
+    params = vars(last) | {"horizon": horizon, "rows": rows, "limit": limit, "pressing": pressing}
+    return Survey(**in_one_message(conn, INDEXES_ONLY.encode() + SQL["survey"], params))
 
 
 def first_waiting(conn: Connection) -> datetime | None:

@@ -29,6 +29,10 @@ class ScanContext:
         """Call in the transaction that made the deliveries."""
         if handled or made:
             conn.execute(SQL["count"], {"run_id": self.run_id, "handled": handled, "made": made})
+        self.add(made, expired)
+
+    def add(self, made: int, expired: int) -> None:
+        """As `count`, for a step that has told its run itself."""
         self.counts.extend([("deliveries", made), ("expired", expired)])
 
     def totals(self) -> dict[str, int]:

@@ -36,5 +36,4 @@ where r.job = 'scan' and r.name in (%(name)s, %(backfill)s)
 order by r.window_end desc limit %(limit)s
 
 -- name: count
-update daybook.runs set attempted = attempted + %(handled)s, completed = completed + %(made)s
-where id = %(run_id)s
+select daybook.count_for_run(%(run_id)s, %(handled)s, %(made)s)

@@ -6,10 +6,15 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-import psycopg
-
 from daybook.common.sql import parameters_in, with_parameters
-from daybook.ledger.database import HIDE_LEDGER, Connection, fetch_all, json_parameter, queries
+from daybook.ledger.database import (
+    HIDE_LEDGER,
+    Connection,
+    fetch_all,
+    in_one_message,
+    json_parameter,
+    queries,
+)
 from daybook.ledger.lease import Lease, worker_name
 from daybook.ledger.reminders.backlog import ALLOWED_DELAY, COUNT_CAP
 from daybook.ledger.reminders.claims import DeliveryReport
@@ -134,6 +139,5 @@ def _run(
         "lock_ms": _LOCK_MS,
         "statement_ms": min(timeout // timedelta(milliseconds=1), 2**31 - 1),
     }
-    cursor: Any = psycopg.ClientCursor(conn)
-    cursor.execute(SQL["begin"] + first + HIDE_LEDGER.encode() + SQL["run"], params)
-    return WriteBackResult(**cursor.set_result(-1).fetchone())
+    statements = SQL["begin"] + first + HIDE_LEDGER.encode() + SQL["run"]
+    return WriteBackResult(**in_one_message(conn, statements, params))

@@ -1,6 +1,4 @@
 -- name: begin
--- The parts go in one message, and so in one transaction that no frozen worker can leave open.
-set transaction isolation level read committed;
 set local timezone = 'UTC';
 
 -- name: record

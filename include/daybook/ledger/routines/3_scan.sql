@@ -6,6 +6,15 @@ create function daybook.was_subscribed(since timestamptz, until timestamptz, mom
 language sql volatile
 return (since <= moment or since > clock_timestamp()) and until > moment;
 
+-- Call it last in a step, since other scans wait for the run's row.
+create function daybook.count_for_run(run bigint, handled bigint, made bigint) returns void
+language plpgsql as $$
+begin
+    update daybook.runs set attempted = attempted + handled, completed = completed + made
+    where id = run and handled + made > 0;
+end
+$$;
+
 -- Makes deliveries for the oldest events of each of `topics`, which share `max_work` equally. With no topics,
 -- it takes the oldest of all, from the given place in the queue. Work is a subscription that was looked at,
 -- or a pair of one and an event. An event with more work than fits stays, and says how far it has come.
@@ -141,6 +150,7 @@ begin
                offset coalesce((select min(first) from judged where not finished), (select count(*) from batch), 1)
                       - (exists (select from batch))::integer
                limit 1) next on true;
+    perform daybook.count_for_run(run, events, made);
 end
 $$;
 
@@ -263,5 +273,6 @@ begin
            (select count(*) from inserted where state = 'expired'), (select count(*) from pairs),
            exists (select from cut) or cardinality(places) = max_subscriptions
     into after_id, made, expired, work, more from woken;
+    perform daybook.count_for_run(run, 0, made);
 end
 $$;

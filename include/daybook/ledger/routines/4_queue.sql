@@ -95,21 +95,30 @@ end
 $$;
 
 -- Assigns to this worker the endpoints whose wake-ups are due. Each assignment is a row of daybook.lanes.
--- The wake-ups of an endpoint that another worker serves are left to it.
+-- The wake-ups of an endpoint that another worker serves are left to it. Those of its own endpoints do not count
+-- toward `max_new`, or a new endpoint would stand behind all that a burst has added.
 create function daybook.take_endpoints(me text, my_channels text[], max_new integer) returns void
 language plpgsql as $$
 declare
-    places tid[];
+    places tid[] := '{}';
+    its_channel text;
+    wakeup record;
+    left_to_take integer;
 begin
-    places := array(
-        select w.place from unnest(my_channels) as c (name)
-        cross join lateral (
-            select w.ctid as place from daybook.wakeups w
-            where w.channel = c.name collate "C" and w.wake_at <= now()
-              and coalesce((select worker = me from daybook.lanes where endpoint_id = w.endpoint_id), true)
-            order by w.wake_at limit max_new
-            for update skip locked
-        ) w);
+    foreach its_channel in array my_channels loop
+        left_to_take := max_new;
+        for wakeup in
+            select w.ctid as place, l.worker is null as is_new from daybook.wakeups w
+            left join lateral (select worker from daybook.lanes where endpoint_id = w.endpoint_id limit 1) l on true
+            where w.channel = its_channel collate "C" and w.wake_at <= now() and coalesce(l.worker = me, true)
+            order by w.wake_at limit 25 * max_new
+            for update of w skip locked
+        loop
+            places := array_append(places, wakeup.place);
+            left_to_take := left_to_take - wakeup.is_new::integer;
+            exit when left_to_take = 0;
+        end loop;
+    end loop;
     with taken as (
         insert into daybook.lanes as l (endpoint_id, worker, floor_at)
         select endpoint_id, me, min(floor_at) from daybook.wakeups where ctid = any (places)
@@ -125,7 +134,7 @@ begin
 end
 $$;
 
--- Claims up to `room` due deliveries of one endpoint; null means as many as may be in flight. The claim is
+-- Claims up to `room` due deliveries of one endpoint; null is for its first claim. The claim is
 -- the assignment's list. An endpoint with nothing in flight is given up, with a wake-up for its next delivery.
 -- Payloads over 4 KiB must fit into `spare_bytes`, and all but an endpoint's first must leave `reserve` free.
 create function daybook.claim(assignment daybook.lanes, room integer, spare_bytes bigint, reserve bigint)
@@ -162,7 +171,7 @@ begin
 
     room := case when target.disabled or target.not_before > now() or room = 0 then 0
                  when target.broken then (assignment.sending = '{}')::integer
-                 else least(coalesce(room, target.concurrency), ceil(target.rate / 10)) end;
+                 else least(coalesce(room, least(target.concurrency, 4)), ceil(target.rate / 10)) end;
     if room > 0 and head.next_at <= now() then
         if target.broken and target.failures % 2 = 0 then
             -- Probes come from each end of the queue in turn, so that no bad messages can keep it open.
@@ -292,6 +301,10 @@ begin
         assignment.sending := coalesce(report ->> 'sending', '{}')::uuid[];
         if report ? 'failures' then
             perform daybook.record_health(assignment.endpoint_id, report);
+        end if;
+        if report ? 'waits' then
+            update daybook.lanes set sending = assignment.sending where endpoint_id = assignment.endpoint_id;
+            continue;
         end if;
         for delivery in select * from daybook.claim(
             assignment, case when sending and (max_new > 0 or report is not null) then (report ->> 'room')::integer
