@@ -4,6 +4,7 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from daybook.api.deliveries import DeliveryFilter
 from daybook.common.errors import DaybookError
 from daybook.ledger.reminders import write_backs
 from sandbox.process import wait_until
@@ -195,6 +196,27 @@ def test_last_waits_for_every_recipient(billing, hooks):
     with billing.worker():
         billing.wait_for(delivered=2)
     assert marks(billing) == [1, 1]
+
+
+@pytest.mark.parametrize("ending", ["withdrawn", "forgotten", "dismissed"])
+def test_last_comes_true_where_the_final_recipient_is_never_sent(billing, hooks, ending):
+    configure(billing, f"{MARK} and :last")
+    for payer in ("ada", "bob"):
+        bill(billing, 1, payer=payer)
+    billing.conn.execute(t"update bills set url = {hooks.script('/bob', Reply(410))} where payer = 'bob'")
+    billing.drain()
+    assert marks(billing) == [0, 0]
+    if ending == "withdrawn":
+        billing.conn.execute("delete from bills where payer = 'bob'")
+        billing.endpoints.enable(billing.endpoints.find(hooks.url("/bob")))
+    elif ending == "forgotten":
+        billing.reminders.forget("bob")
+    else:
+        billing.context.deliveries.dismiss(DeliveryFilter(subscriber="bob"), "grace")
+    for _ in range(2):
+        billing.drain()
+        assert billing.value("select array[marks, sent::int] from bills where payer = 'ada'") == [1, 0]
+    assert billing.value("select count(*) from daybook.partly_written_back") == 0
 
 
 def test_a_skipped_row_is_written_back_and_not_sent(billing, hooks):

@@ -135,6 +135,7 @@ class _Rounds(threading.Thread):
         self._stopping = stop
         self._first_try_ends = monotonic() + statement.timeout.total_seconds() + 1
         self._began: datetime | None = None
+        self._looked_to = "", 0
 
     def patience(self, left_at: float) -> float:
         """Until when a worker that is leaving waits for this."""
@@ -154,6 +155,8 @@ class _Rounds(threading.Thread):
                 is_last = self._leaving.wait(SLOW_SECONDS)
 
     def _round(self, conn: Connection) -> None:
+        if self._statement.asks_last:
+            self._looked_to = write_backs.owe_last(conn, self._statement.source, self._looked_to)
         began = now(conn)
         self._began = self._began or began
         previous = None

@@ -67,6 +67,9 @@ with subscriptions as (
 ), secrets as (
     delete from daybook.chosen_secrets s
     where exists (select from daybook.chosen_secrets later where later.digest = s.digest and later.id > s.id)
+), partly_written_back as (
+    delete from daybook.partly_written_back p
+    where (select true from daybook.deliveries d where (d.subject, d.version) = (p.subject, p.version) limit 1) is null
 ), lateness as (
     delete from daybook.lateness where minute < %(cutoff)s
 ), periods as (

@@ -13,6 +13,7 @@ from daybook.ledger.database import (
     fetch_all,
     in_one_message,
     json_parameter,
+    one,
     queries,
 )
 from daybook.ledger.lease import Lease, worker_name
@@ -33,6 +34,7 @@ PARAMETERS = {
 BATCH = 50
 """Each statement is a subtransaction, and past 64 of those every session's snapshots get slower."""
 BUDGET = timedelta(seconds=0.5)
+_VERSIONS_A_LOOK = 1000
 _LOCK_MS = 50
 _QUICK = timedelta(seconds=1)
 
@@ -43,6 +45,10 @@ class WriteBackStatement:
     text: str
     timeout: timedelta
     """For a further try. The first has a second at most, since the record of a success waits for it."""
+
+    @property
+    def asks_last(self) -> bool:
+        return "last" in parameters_in(self.text)
 
     @property
     def bound(self) -> str:
@@ -101,6 +107,13 @@ def due(
     return [row["id"] for row in rows if not row["failures"]], [row["id"] for row in rows if row["failures"]]
 
 
+def owe_last(conn: Connection, source: str, after: tuple[str, int]) -> tuple[str, int]:
+    """Looks at some of the versions that wait for `:last`. Returns where the next call goes on."""
+    params = {"source": source, "subject": after[0], "version": after[1], "most": _VERSIONS_A_LOOK}
+    reached = one(conn, SQL["owe_last"], params)
+    return reached["after_subject"], reached["after_version"]
+
+
 def catch_up(conn: Connection, statement: WriteBackStatement, untried: list[UUID]) -> WriteBackResult:
     return _run(conn, b"", {}, statement, untried, min(statement.timeout, _QUICK))
 
@@ -134,7 +147,7 @@ def _run(
         "source": statement.source,
         "ids": ids,
         "statement": statement.bound,
-        "asks_last": "last" in parameters_in(statement.text),
+        "asks_last": statement.asks_last,
         "budget": BUDGET,
         "lock_ms": _LOCK_MS,
         "statement_ms": min(timeout // timedelta(milliseconds=1), 2**31 - 1),

@@ -20,6 +20,9 @@ where daybook.require_writable() and source = %(source)s and tried_at < %(round_
   and (tried_at < %(worker_began)s or tried_at < now() - least((now() - since) / 4, interval '1 minute'))
 order by tried_at limit %(limit)s
 
+-- name: owe_last
+select * from daybook.owe_last(%(source)s, %(subject)s, %(version)s, %(most)s)
+
 -- name: stuck
 select source, count(*), min(since) as since,
        (array_agg(problem order by tried_at desc) filter (where problem is not null))[1] as problem

@@ -69,7 +69,8 @@ begin
         perform daybook.let_next_go(ended), daybook.note_deferrals(deferred);
     end if;
     if owed is not null then
-        insert into daybook.write_backs (delivery_id, source) select * from unnest(owed, owed_by);
+        insert into daybook.write_backs (delivery_id, source) select * from unnest(owed, owed_by)
+        on conflict do nothing;
     end if;
 end
 $$;

@@ -18,20 +18,77 @@ begin
 end
 $$;
 
--- Whether every other recipient of this version has had it, or never will.
-create function daybook.is_last_recipient(its_subject text, its_version bigint) returns boolean
+-- Whether every recipient of this version has had it, or never will.
+create function daybook.is_through(its_subject text, its_version bigint) returns boolean
 language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
 begin
-    -- Two workers that each record one recipient would otherwise both see the other's as pending.
-    perform pg_advisory_xact_lock(
-        'daybook.write_backs'::regclass::oid::integer,
-        ('x' || encode(substr(daybook.key_digest(its_subject, its_version, '', ''), 1, 4), 'hex'))::bit(32)::integer);
     -- From the end, since they are sent from the start. Otherwise each call would read all who have had it.
     return (
         select true from daybook.deliveries
         where (subject, version) = (its_subject collate "C", its_version)
           and (state in ('pending', 'rejected', 'exhausted', 'held') and was_delivered is not true) is true
         order by subscriber desc limit 1) is null;
+end
+$$;
+
+-- The value of :last.
+create function daybook.is_last_recipient(its_subject text, its_version bigint) returns boolean
+language plpgsql as $$
+begin
+    -- Two workers that each record one recipient would otherwise both see the other's as pending.
+    perform pg_advisory_xact_lock(
+        'daybook.write_backs'::regclass::oid::integer,
+        ('x' || encode(substr(daybook.key_digest(its_subject, its_version, '', ''), 1, 4), 'hex'))::bit(32)::integer);
+    return daybook.is_through(its_subject, its_version);
+end
+$$;
+
+create function daybook.note_last(d daybook.deliveries, is_last boolean) returns void
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+    if is_last then
+        delete from daybook.partly_written_back where (source, subject, version) = (d.source, d.subject, d.version);
+    else
+        insert into daybook.partly_written_back values (d.source, d.subject, d.version) on conflict do nothing;
+    end if;
+end
+$$;
+
+-- Where the final recipient of a version was never sent, its statement becomes owed, so that :last is true
+-- once. It looks at the `most` notes after the one given, and returns the last of them unless that is the end.
+create function daybook.owe_last(
+    its_source text, inout after_subject text, inout after_version bigint, most integer)
+language plpgsql set enable_seqscan = off set enable_sort = off set jit = off as $$
+declare
+    note record;
+    seen integer := 0;
+    final uuid;
+begin
+    for note in
+        select subject, version from daybook.partly_written_back
+        where source = its_source collate "C" and (subject, version) > (after_subject collate "C", after_version)
+        order by subject, version limit most
+    loop
+        seen := seen + 1;
+        after_subject := note.subject;
+        after_version := note.version;
+        continue when not daybook.is_through(note.subject, note.version);
+        delete from daybook.partly_written_back where ctid = (
+            select ctid from daybook.partly_written_back
+            where (source, subject, version) = (its_source collate "C", note.subject, note.version)
+            for update skip locked);
+        continue when not found;
+        -- A statement that is owed already will find :last true.
+        select case when not bool_or((select true from daybook.write_backs where delivery_id = d.id) is true) then
+                   (array_agg(id order by next_at desc)
+                    filter (where state <> 'delivered' and reason_code is distinct from 'skipped'))[1] end
+        into final from daybook.deliveries d where (subject, version) = (note.subject, note.version);
+        insert into daybook.write_backs (delivery_id, source) select final, its_source where final is not null
+        on conflict do nothing;
+    end loop;
+    if seen < most then
+        after_subject := '';
+    end if;
 end
 $$;
 
@@ -76,9 +133,12 @@ begin
         cut_short := cut_short or clock_timestamp() > deadline and cardinality(done || failed) > 0;
         exit when cut_short;
         begin
-            is_last := case when asks_last then daybook.is_last_recipient(d.subject, d.version) end;
+            if asks_last then
+                is_last := daybook.is_last_recipient(d.subject, d.version);
+                perform daybook.note_last(d, is_last);
+            end if;
             execute statement using d.subject, d.version, d.subscriber, d.due_at, d.channel, is_last,
-                                    d.state <> 'cancelled';
+                                    d.state = 'delivered' or d.was_delivered is true;
             done := done || d.id;
         exception when query_canceled or assert_failure or others then
             done := array_remove(done, d.id);

@@ -285,6 +285,14 @@ create table daybook.write_backs (
 );
 create index write_backs_turn on daybook.write_backs (source, tried_at);
 
+-- Versions for which on_delivered has run, but not yet with :last true.
+create table daybook.partly_written_back (
+    source text collate "C" not null,
+    subject text collate "C" not null,
+    version bigint not null,
+    primary key (source, subject, version)
+);
+
 -- The keys of pruned deliveries from sources, so that no later scan or backfill repeats one.
 create table daybook.spent_keys (digest bytea primary key);
 

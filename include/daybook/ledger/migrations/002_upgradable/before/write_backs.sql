@@ -7,3 +7,9 @@ create table daybook.write_backs (
     problem text
 );
 create index write_backs_turn on daybook.write_backs (source, tried_at);
+create table daybook.partly_written_back (
+    source text collate "C" not null,
+    subject text collate "C" not null,
+    version bigint not null,
+    primary key (source, subject, version)
+);
