@@ -18,6 +18,8 @@ from daybook.ledger.reminders.claims import Capacity, DeliveryReport, EndpointRe
 
 MAX_HELD_BYTES = 40 * 2**20
 """Of payloads in one worker. Half is kept for endpoints that have nothing in flight."""
+ENDPOINTS_FOR_ALL_OF_IT = 2300
+"""Connections take memory too, so each endpoint that the worker serves leaves less for payloads."""
 
 log = logging.getLogger("daybook")
 
@@ -37,7 +39,8 @@ class Queue:
         held_bytes: int = 0,
     ) -> tuple[list[QueuedDelivery], QueueStatus]:
         """Records what is finished, and claims what the senders have room for."""
-        capacity = Capacity(max_new, MAX_HELD_BYTES - held_bytes, MAX_HELD_BYTES // 2)
+        most_bytes = MAX_HELD_BYTES - MAX_HELD_BYTES * len(held) // ENDPOINTS_FOR_ALL_OF_IT
+        capacity = Capacity(max_new, most_bytes - held_bytes, most_bytes // 2)
         async with self._connection() as conn:
             return await claims.exchange(
                 conn, QueuedDelivery, self._lease, self._channels, finished, held, capacity
