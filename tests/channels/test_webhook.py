@@ -19,6 +19,7 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from daybook.channels import resolver
 from daybook.channels.common_settings import RetrySettings
+from daybook.channels.dialer import NotConnected
 from daybook.channels.http import Client
 from daybook.channels.webhook import WebhookChannel
 from daybook.channels.webhook_settings import WebhookSettings
@@ -220,6 +221,39 @@ def test_https_checks_the_certificates_name_and_keeps_its_connections(harness, t
     assert [request.json["subscriber"] for request in secure.requests] == ["right"] * 20
     assert len({request.client_port for request in secure.requests}) < 10
     assert "certificate" in harness.delivery(subscriber="wrong")["reason"]
+
+
+def test_https_carries_large_bodies_both_ways_and_a_reply_that_ends_with_the_connection(tls):
+    body, words = bytes(range(256)) * 1000, b"0123456789" * 6000
+
+    async def post_thrice(url):
+        client = Client([ip_network("127.0.0.0/8")], 60)
+        replies = [await client.post(url, {}, body) for _ in range(3)]
+        client.close()
+        return [reply.body for reply in replies]
+
+    with receiver(tls) as secure:
+        url = secure.script(
+            "/hook", Reply(body=words), [b"HTTP/1.0 200 OK\r\n\r\n", words], Reply(body=b"ok")
+        )
+        assert uvloop.run(post_thrice(url)) == [words, words, b"ok"]
+    assert [request.body for request in secure.requests] == [body] * 3
+    assert len({request.client_port for request in secure.requests}) == 2
+
+
+@pytest.mark.parametrize("answer", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n"], ids=["closes", "plain"])
+def test_a_handshake_that_fails_is_no_connection(answer):
+    async def post():
+        def greet(_, writer):
+            writer.write(answer)
+            writer.close()
+
+        async with await asyncio.start_server(greet, "127.0.0.1") as server:
+            url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+            await Client([ip_network("127.0.0.0/8")], 600).post(url, {}, b"{}")
+
+    with pytest.raises(NotConnected):
+        uvloop.run(post())
 
 
 def test_a_new_connection_takes_the_place_of_the_one_idle_longest(monkeypatch):

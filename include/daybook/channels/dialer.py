@@ -12,6 +12,7 @@ from daybook.channels.guard import Networks
 from daybook.channels.http_link import HttpLink
 from daybook.channels.resolver import Resolver
 from daybook.channels.targets import HttpTarget
+from daybook.channels.tls import start_tls
 from daybook.channels.tunnel import open_tunnel
 
 type FindProxy = Callable[[], Awaitable[HttpTarget]]
@@ -38,9 +39,14 @@ class Dialer:
             async with asyncio.timeout(self._seconds):
                 addresses = await self._resolver.resolve(target.host.strip("[]"), target.port_or_default)
                 if self._find_proxy:
-                    await self._through(await self._find_proxy(), addresses, target, link)
+                    transport = await self._through(await self._find_proxy(), addresses, target)
                 else:
-                    await self._directly(addresses, target, link)
+                    transport = await self._directly(addresses, target)
+                if target.scheme == "https":
+                    await start_tls(transport, link, self._tls, _certified_name(target))
+                elif not transport.is_closing():
+                    transport.set_protocol(link)
+                    link.connection_made(transport)
         except TimeoutError:
             raise NotConnected("timed out") from None
         except OSError as error:
@@ -52,8 +58,8 @@ class Dialer:
     def close(self) -> None:
         self._resolver.close()
 
-    async def _directly(self, addresses: list[str], target: HttpTarget, link: HttpLink) -> None:
-        port, secure = target.port_or_default, target.scheme == "https"
+    async def _directly(self, addresses: list[str], target: HttpTarget) -> asyncio.Transport:
+        port = target.port_or_default
         connected = await aiohappyeyeballs.start_connection(
             [
                 (
@@ -68,33 +74,15 @@ class Dialer:
             happy_eyeballs_delay=NEXT_ADDRESS_SECONDS,
         )
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        await asyncio.get_running_loop().create_connection(
-            lambda: link,
-            sock=connected,
-            ssl=self._tls if secure else None,
-            server_hostname=_certified_name(target) if secure else None,
-        )
+        transport, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, sock=connected)
+        return transport
 
     async def _through(
-        self, proxy: HttpTarget, addresses: list[str], target: HttpTarget, link: HttpLink
-    ) -> None:
+        self, proxy: HttpTarget, addresses: list[str], target: HttpTarget
+    ) -> asyncio.Transport:
         """Plain http is tunnelled too: a proxy takes the Host of a forwarded request from its URL."""
         proxy_tls = self._tls if proxy.scheme == "https" else None
-        tunnel = await open_tunnel(proxy, proxy_tls, addresses, target.port_or_default, self._seconds)
-        if target.scheme == "http":
-            tunnel.set_protocol(link)
-            link.connection_made(tunnel)
-            return
-        try:
-            encrypted = await asyncio.get_running_loop().start_tls(
-                tunnel, link, self._tls, server_hostname=_certified_name(target)
-            )
-            if not encrypted:
-                raise ConnectionError
-        except BaseException:
-            tunnel.abort()
-            raise
-        link.connection_made(encrypted)
+        return await open_tunnel(proxy, proxy_tls, addresses, target.port_or_default, self._seconds)
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -10,8 +10,6 @@ import httptools
 MAX_REPLY_BYTES = 64 * 1024
 BODY_SECONDS = 1
 """The status decides the outcome, so the body is not waited for longer than this."""
-_WRITE_BYTES = 16 * 1024
-"""At a time, since a TLS connection keeps a buffer as large as its largest write."""
 _NOT_HTTP = "the reply is not HTTP"
 
 
@@ -60,8 +58,7 @@ class HttpLink(asyncio.Protocol):
         self._status, self._body, self._bytes_left = 0, b"", MAX_REPLY_BYTES
         self._headers: list[tuple[bytes, bytes]] = []
         self._in_body = False
-        for start in range(0, len(request), _WRITE_BYTES):
-            self._transport.write(request[start : start + _WRITE_BYTES])
+        self._transport.write(request)
         self._answer = self._loop.create_future()
         self._timer = self._loop.call_later(seconds, self.cut_off, "no reply in time")
         return self._answer
