@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from daybook.retention.purge import rows, steps
+from daybook.retention.purge import locking, steps
 from tests.retention.conftest import DAY
 
 SESSIONS = """
@@ -47,8 +47,8 @@ def test_the_ledger_never_keeps_a_text_key_and_explain_still_answers(app, s3, mo
         create trigger keep_3 before delete or update on items for each row when (old.key = 'k3') execute function keep_3()
     """)
     if "delete_with" in rule:
-        monkeypatch.setattr(rows, "MOST_BELOW", 0)
-        monkeypatch.setattr(rows, "MOST_BELOW_EACH", 1)
+        monkeypatch.setattr(locking, "MOST_BELOW", 0)
+        monkeypatch.setattr(locking, "MOST_BELOW_EACH", 1)
         monkeypatch.setattr(steps, "ROWS_A_STEP", 2)
         app.sql("""
             create table parts (name text primary key, item text references items);
@@ -117,8 +117,8 @@ def test_a_closed_request_keeps_only_a_digest(app):
 
 
 def test_a_family_that_went_in_steps_comes_back_under_digested_keys(app, tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "MOST_BELOW", 0)
-    monkeypatch.setattr(rows, "MOST_BELOW_EACH", 1)
+    monkeypatch.setattr(locking, "MOST_BELOW", 0)
+    monkeypatch.setattr(locking, "MOST_BELOW_EACH", 1)
     monkeypatch.setattr(steps, "ARCHIVED_ROWS_A_STEP", 2)
     app.sql(SESSIONS)
     app.sql("""

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from daybook.common.errors import Refused
-from daybook.retention.report import counts
+from daybook.retention.report import tallies
 from tests.retention.test_schedules import OFTEN, approve_at, at
 from tests.retention.test_surge import day
 
@@ -15,7 +15,7 @@ FLOOR = 100
 @pytest.fixture
 def add(app, monkeypatch):
     """Adds rows, by tenant, that become eligible on a day of August, or at a tick of OFTEN."""
-    for module in ("policy.surge", "report.counts"):
+    for module in ("policy.surge", "report.tallies"):
         monkeypatch.setattr(f"daybook.retention.{module}.ALWAYS_ALLOWED", FLOOR)
     app.sql("""
         create table items (id bigserial primary key, created_at timestamptz, team text, key text generated always as ('k' || id::text) stored);
@@ -169,7 +169,7 @@ def test_no_batch_takes_a_tenant_past_its_limit_when_the_data_changes_after_the_
 
 
 def test_a_tenant_that_the_report_is_too_short_to_list_is_held_to_its_limit(app, add, monkeypatch):
-    monkeypatch.setattr(counts, "TENANTS_LISTED", 1)
+    monkeypatch.setattr(tallies, "TENANTS_LISTED", 1)
     usual_days(app, add, batch_size=30, workers=1)
     app.run(day=day(15), steps=["report"])
     add(15, new=150, big=500)

@@ -11,7 +11,7 @@ from daybook.ledger.database import Database
 from daybook.ledger.retention import erasures
 from daybook.retention.erasure.standing import standings
 from daybook.retention.policy.rule import Rule
-from daybook.retention.purge import rows, steps
+from daybook.retention.purge import locking, steps
 from sandbox.process import wait_until
 
 ALONE = {"delete_with": None, "cascade": None}
@@ -180,8 +180,8 @@ def test_a_withdrawal_that_is_not_committed_yet_is_waited_for(app, shop, s3, wit
 def test_an_erasure_that_has_begun_cannot_be_withdrawn_and_its_receipt_counts_every_step(
     app, shop, monkeypatch
 ):
-    monkeypatch.setattr(rows, "MOST_BELOW", 0)
-    monkeypatch.setattr(rows, "MOST_BELOW_EACH", 2)
+    monkeypatch.setattr(locking, "MOST_BELOW", 0)
+    monkeypatch.setattr(locking, "MOST_BELOW_EACH", 2)
     monkeypatch.setattr(steps, "ROWS_A_STEP", 5)
     shop.open()
     app.sql("""

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from daybook.retention.purge import rows
+from daybook.retention.purge import locking, rows
 from sandbox.s3_stub import error
 
 
@@ -202,7 +202,7 @@ def test_a_join_that_changes_its_mind_inside_the_batch_loses_nothing(app, bucket
 
 
 def test_a_parent_with_too_many_other_children_still_takes_its_objects(app, store, monkeypatch):
-    monkeypatch.setattr(rows, "MOST_BELOW", 10)
+    monkeypatch.setattr(locking, "MOST_BELOW", 10)
     files(app, store, 1, 2)
     app.sql("""
         create table notes (id serial primary key, item_id bigint references items);

@@ -2,7 +2,7 @@
 
 import pytest
 
-from daybook.retention.purge import rows, steps
+from daybook.retention.purge import locking, steps
 
 PATHS = [f"k{item}/{n}" for item in (1, 2) for n in range(10, 22)]
 OF_FILES = {"sql": "array(select path from files where item_id = items.id)"}
@@ -10,8 +10,8 @@ OF_FILES = {"sql": "array(select path from files where item_id = items.id)"}
 
 @pytest.fixture(autouse=True)
 def family(app, disk, small_pages, monkeypatch):
-    monkeypatch.setattr(rows, "MOST_BELOW", 1)
-    monkeypatch.setattr(rows, "MOST_BELOW_EACH", 1)
+    monkeypatch.setattr(locking, "MOST_BELOW", 1)
+    monkeypatch.setattr(locking, "MOST_BELOW_EACH", 1)
     monkeypatch.setattr(steps, "ROWS_A_STEP", 5)
     app.items(1, 1)
     app.sql("""

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from daybook.retention.purge import rows, steps
+from daybook.retention.purge import locking, steps
 from sandbox.process import wait_until
 
 TABLES = ("items", "parts", "notes", "links")
@@ -13,7 +13,7 @@ TABLES = ("items", "parts", "notes", "links")
 @pytest.fixture
 def family(app, monkeypatch, tmp_path):
     """Item 2 has 300 parts, the first of which has 400 notes, and 200 links. A transaction takes about 50."""
-    monkeypatch.setattr(rows, "MOST_BELOW", 50)
+    monkeypatch.setattr(locking, "MOST_BELOW", 50)
     monkeypatch.setattr(steps, "ARCHIVED_ROWS_A_STEP", 50)
     app.items(old=3, young=1)
     app.sql("""

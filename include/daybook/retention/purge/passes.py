@@ -10,6 +10,7 @@ from daybook.retention.purge.ranges import Cursor
 from daybook.retention.purge.rows import RowPurger
 from daybook.retention.purge.session import PurgeSession
 from daybook.retention.purge.walks import walk
+from daybook.retention.selection.scan import Scan
 from daybook.retention.selection.target import EVERY_ROW, Target
 
 # Up to this many rows are remembered by key, so that rows which become eligible later keep no run going.
@@ -42,12 +43,14 @@ class TablePasses:
         owed, remembered, fewest, give_up_at = EVERY_ROW, False, None, 0.0
         while True:
             all_settled = settle_claims(conn, session, self._target)
-            wanted = self._purger.untried(session.gate.reload_holds(conn), owed)
-            remaining = self._count(wanted)
+            scan = Scan(self._target, session.gate.reload_holds(conn), owed)
+            given_up = self._target.was_given_up(session.run.id)
+            remaining = self._count(scan, t"{scan.eligible():q} and not {given_up:q}")
             # A claimed row that was locked just now may have become young since, and its claim is still open.
             if all_settled and not remaining:
                 return True
             if not remembered and remaining <= MOST_REMEMBERED:
+                wanted = self._purger.untried(scan.protection, owed)
                 with session.gate.reading(conn):
                     owed, remembered = self._target.among(self._purger.keys_where(conn, wanted)), True
             if fewest is None or remaining < fewest:
@@ -70,11 +73,10 @@ class TablePasses:
         target, session = self._target, self._session
         if not target.waits_for_own_rows:
             return 0
-        old = target.old
-        reason = target.reason(session.gate.reload_holds(self._conn), old)
-        return self._count(t"{old:q} and {reason:q} = 'referenced'")
+        scan = Scan(target, session.gate.reload_holds(self._conn))
+        return self._count(scan, t"{scan.old:q} and {scan.reason:q} = 'referenced'")
 
-    def _count(self, wanted: Template) -> int:
+    def _count(self, scan: Scan, wanted: Template) -> int:
         with self._session.gate.reading(self._conn):
             # A count can step over the rows that just went in parallel, which a search for one cannot.
-            return int(scalar(self._conn, t"select count(*) from {self._target.table.id:i} where {wanted:q}"))
+            return int(scalar(self._conn, t"select count(*) from {scan.rows:q} where {wanted:q}"))

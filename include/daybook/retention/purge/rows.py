@@ -13,9 +13,8 @@ from psycopg import errors
 from daybook.ledger.database import Connection, cause, scalar
 from daybook.ledger.retention import failures, run_state
 from daybook.ledger.states import FailureReason
-from daybook.retention.catalog.conditions import reads_only_its_row
-from daybook.retention.catalog.expressions import reads_other_rows
 from daybook.retention.purge import guards
+from daybook.retention.purge.locking import BatchLocks, TooMuchBelow, most_below
 from daybook.retention.purge.object_notes import Notes
 from daybook.retention.purge.pace import KEY_RETRIES
 from daybook.retention.purge.ranges import KeyRange
@@ -33,14 +32,8 @@ from daybook.stores.interface import Failure, Unavailable
 
 # After this many lock time-outs in one batch, more than a few rows are locked. The rest waits its turn.
 MOST_LOCK_WAITS = 40
-# The rows that one transaction may reach below its records: in all, and for each record.
-MOST_BELOW, MOST_BELOW_EACH = 50_000, 20
 _BUSY = (errors.LockNotAvailable, errors.DeadlockDetected, errors.SerializationFailure)
 _SLOW = (errors.QueryCanceled, errors.ProgramLimitExceeded)
-
-
-class _TooMuchBelow(Exception):
-    pass
 
 
 @dataclass
@@ -61,20 +54,8 @@ class RowPurger:
 
     def __init__(self, session: PurgeSession, target: Target) -> None:
         self.session, self.target = session, target
-        # One statement is enough where it sees all that decides, and nothing can quietly skip a row.
-        self._in_one_statement = not (
-            any(
-                edge.is_declared or edge.reference.changes_rows or not edge.reference.acts
-                for edge in target.cascade.edges
-            )
-            or target.reads_other_rows
-            or target.tombstone
-            or target.triggers
-            or large_objects.columns_at_risk(target)
-        )
-        self._is_plain: dict[str, bool] = {}
-        # What lies below is looked at once it is locked, and known not to be too much.
-        self._left_to_the_delete = ["referenced"] if target.cascade.changes else []
+        self._locks = BatchLocks(target)
+        self._left_to_the_delete = list(self._locks.left_to_the_delete)
         if target.table.key_is_unique:
             # These are costly, and were true a moment ago.
             self._left_to_the_delete += ["within_period", "among_last"]
@@ -87,7 +68,7 @@ class RowPurger:
         self.session.pool.run(conn, ranges, self.take, one_at_a_time)
 
     def take(self, conn: Connection, key_range: KeyRange) -> None:
-        if not (self._in_one_statement and self._take_whole(conn, key_range)):
+        if not (self._needs_no_keys and self._take_whole(conn, key_range)):
             self.in_batches(
                 conn,
                 self.candidates(conn, key_range.condition),
@@ -164,31 +145,24 @@ class RowPurger:
     def delete(self, conn: Connection, batch: Batch) -> None:
         """A record with too much below it for one transaction loses that first, in steps."""
         try:
-            self._delete(conn, batch, MOST_BELOW + MOST_BELOW_EACH * len(batch.keys))
-        except (_TooMuchBelow, errors.QueryCanceled) as error:
+            self._delete(conn, batch, most_below(len(batch.keys)))
+        except (TooMuchBelow, errors.QueryCanceled) as error:
             if len(set(batch.keys)) > 1 or not self.target.cascade.changes:
-                if isinstance(error, _TooMuchBelow):
+                if isinstance(error, TooMuchBelow):
                     raise TooWide(len(batch.keys) // 2) from None
                 raise
             if self.steps(conn, batch).take_all():
                 self._delete(conn, batch, None)
 
-    def _delete(self, conn: Connection, batch: Batch, most_below: int | None) -> None:
+    def _delete(self, conn: Connection, batch: Batch, most: int | None) -> None:
         """Lock, check again, and delete. Nothing is visible until the objects and the archive are done."""
         session, target, started = self.session, self.target, time.monotonic()
         self._measure(conn, self._among(batch, batch.keys))
         with archiving(conn, session, target) as (protection, archive_files):
             wanted = target.eligible(protection, self._among(batch, batch.keys), self._left_to_the_delete)
             locked = self.lock(conn, batch, wanted)
-            unlocked, among = self._unlocked_leaves(conn, protection), self._among(batch, locked)
-            reached = guards.lock_cascade(conn, target.cascade.without(unlocked), among, most_below)
-            if (
-                most_below
-                and reached + guards.count_leaves(conn, target.cascade, unlocked, among, most_below)
-                >= most_below
-            ):
-                raise _TooMuchBelow
-            batch.gone = self._delete_locked(conn, batch, locked, protection, archive_files)
+            leaves = self._locks.below(conn, protection, self._among(batch, locked), most)
+            batch.gone = self._delete_locked(conn, batch, locked, protection, archive_files, leaves)
             suppressed = []
             if left := set(batch.keys).difference(batch.gone, batch.failures, batch.busy):
                 still = self.keys_where(conn, target.eligible(protection, self._among(batch, list(left))))
@@ -235,34 +209,6 @@ class RowPurger:
     def settled(self, conn: Connection, batch: Batch) -> None:
         """Bookkeeping that commits with the rows that went."""
 
-    def _leaves(self, protection: Protection) -> list[Edge]:
-        """A trigger or a large object makes each row matter before it goes, and so does an object."""
-        target = self.target
-        if target.triggers or large_objects.columns_at_risk(target):
-            return []
-        owners = {owning.table.root_oid for owning in target.owning.values()}
-        return [edge for edge in target.cascade.plain_leaves(protection) if edge.child.root_oid not in owners]
-
-    def _unlocked_leaves(self, conn: Connection, protection: Protection) -> list[Edge]:
-        """None where a user's SQL may read them: it would miss a change that commits during the DELETE."""
-        target, cascade = self.target, self.target.cascade
-        values = [
-            None if target.requests else target.age.column,
-            target.period and target.period.value,
-            target.tenant,
-            *target.objects.columns,
-        ]
-        leaves = self._leaves(protection)
-        if (
-            not leaves
-            or target.last_rows
-            or target.owning_below
-            or any(reads_other_rows(value) for value in values if value)
-            or any(edge.condition or cascade.protects(protection, edge) for edge in cascade.edges)
-        ):
-            return []
-        return leaves if self._row_alone_decides(conn, protection) else []
-
     def _among(self, batch: Batch, keys: list[str]) -> Template:
         """The range says where to look, since an identity may have no index and a long list of keys is dear.
 
@@ -279,6 +225,7 @@ class RowPurger:
         locked: list[str],
         protection: Protection,
         archive_files: ArchiveFiles | None,
+        leaves: list[Edge],
     ) -> list[str]:
         session, target, going = self.session, self.target, list(locked)
         conn.execute("savepoint daybook_batch")
@@ -288,9 +235,7 @@ class RowPurger:
             eligible = target.eligible(protection, self._among(batch, going))
             linked = large_objects.named_by(conn, target, eligible)
             deleted_before = guards.deleted_so_far(conn, target)
-            removed = remove_rows(
-                conn, session.run.id, target, eligible, archive_files, notes, leaves=self._leaves(protection)
-            )
+            removed = remove_rows(conn, session.run.id, target, eligible, archive_files, notes, leaves=leaves)
             by_triggers = guards.deleted_by_triggers(conn, target, protection, deleted_before, removed)
             guards.require_all_taken(removed)
             guards.require_same_schema(conn, target)
@@ -309,18 +254,29 @@ class RowPurger:
             archive_files.write(0, {})
         return []
 
+    @property
+    def _needs_no_keys(self) -> bool:
+        """Whether nothing can quietly skip a row, or must be noted for it."""
+        target = self.target
+        # A row that is locked as another's child would pass for one that was locked with its own children.
+        reaches_itself = any(table.root_oid == target.table.root_oid for table in target.cascade.changes)
+        return not (self._locks.each_row_matters or target.tombstone or target.requests or reaches_itself)
+
     def _take_whole(self, conn: Connection, key_range: KeyRange) -> bool:
+        """All of the range in one transaction. False where that was undone, and it must go by its keys."""
         session, target, started = self.session, self.target, time.monotonic()
         try:
             self._measure(conn, key_range.condition)
             with archiving(conn, session, target) as (protection, archive_files):
-                if not self._row_alone_decides(conn, protection):
-                    self._in_one_statement = False
-                    return False
-                condition = target.eligible(protection, key_range.condition)
+                among, leaves = key_range.condition, []
+                if self._locks.are_needed(conn, protection):
+                    among, count = self._locks.on_range(conn, protection, among)
+                    leaves = self._locks.below(conn, protection, among, most_below(count))
+                eligible = target.eligible(protection, among)
                 removed = remove_rows(
-                    conn, session.run.id, target, condition, archive_files, {}, name_keys=False
+                    conn, session.run.id, target, eligible, archive_files, {}, name_keys=False, leaves=leaves
                 )
+                guards.require_all_taken(removed)
                 guards.require_same_schema(conn, target)
                 require_held_rows(conn, target, protection)
                 if archive_files:
@@ -328,7 +284,7 @@ class RowPurger:
                 run_state.count(
                     conn, session.run.id, removed.count, removed.count, key_range.cursor.if_settled(key_range)
                 )
-        except Unavailable, TooWide:
+        except Unavailable, TooWide, TooMuchBelow:
             return False
         except psycopg.Error as error:
             if self._trouble(error, session.pace.size) is None:
@@ -337,16 +293,6 @@ class RowPurger:
         session.counters.add(removed.count)
         session.pace.took(time.monotonic() - started)
         return True
-
-    def _row_alone_decides(self, conn: Connection, protection: Protection) -> bool:
-        """A DELETE reads other rows as they were when it began, even after it has waited for a lock."""
-        table = self.target.table
-        conditions = set(
-            filter(None, [self.target.where, *(hold.condition for hold in protection.on(table))])
-        )
-        for condition in conditions.difference(self._is_plain):
-            self._is_plain[condition] = reads_only_its_row(conn, table, condition)
-        return all(self._is_plain[condition] for condition in conditions)
 
     def _measure(self, conn: Connection, condition: Template) -> None:
         if self.session.plan.archive:

@@ -70,10 +70,10 @@ def _disk_ranges(
         with session.gate.reading(conn):
             marks: list[str] = scalar(
                 conn,
-                t"select array(select distinct place from (select {place:q} as place,"
-                t" row_number() over (order by {place:q}) - 1 as number from {target.table.id:i}"
-                t" where {between(f'({block},0)', end):q} and {wanted:q}) daybook_rows"
-                t" where mod(number, {step:l}) = 0 order by place)::text[]",
+                t"select array(select distinct places[number] from (select array(select {place:q}"
+                t" from {target.table.id:i} where {between(f'({block},0)', end):q} and {wanted:q} order by 1)"
+                t" as places offset 0) daybook_rows, generate_series(1, cardinality(places), {step:l}) number"
+                t" order by 1)::text[]",
             )
         at = 0
         while at < len(marks):

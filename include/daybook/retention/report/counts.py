@@ -6,18 +6,16 @@ import psycopg
 
 from daybook.common.sql import any_of
 from daybook.ledger.database import Connection, cause
-from daybook.retention.policy.surge import ALWAYS_ALLOWED
 from daybook.retention.report.shared_objects import count_below, count_sharing
-from daybook.retention.report.tallies import Tally, TenantSplit, tally_by, tally_objects
+from daybook.retention.report.tallies import Tally, tally_objects, tally_reasons, tally_undated
 from daybook.retention.selection import unowned
 from daybook.retention.selection.preflight import Plan
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.reach import frozen_reach
+from daybook.retention.selection.scan import Scan
 from daybook.retention.selection.target import Target
 from daybook.retention.transactions import reading
 
-# Every tenant that could meet the surge brake is listed, and the largest of the others.
-TENANTS_LISTED = 200
 REASONS = ("eligible", "held", "excluded", "referenced", "no_timestamp", "implausible_age", "shared_object")
 
 
@@ -70,16 +68,15 @@ def _count_rows(conn: Connection, plan: Plan, target: Target, report: Report) ->
     protection = Protection.load(conn, plan.policies.has_ledger)
     eligible = target.eligible(protection)
     old, age = target.old, target.age
-    split = TenantSplit(TENANTS_LISTED, ALWAYS_ALLOWED)
-    reason = target.reason(protection, old)
-    report.reasons |= tally_by(conn, target, old, reason, split=split if target.tenant else None)
-    report.tenants, report.tenants_not_listed = split.largest, split.not_listed
+    tallies, tenants = tally_reasons(conn, Scan(target, protection))
+    report.reasons |= tallies
+    report.tenants, report.tenants_not_listed = tenants.largest, tenants.not_listed
     # A row that the rule would leave at any age is no cause for alarm.
     obstacles = target.obstacles(protection, old)
     spared = any_of(obstacles[reason] for reason in ("tombstoned", "excluded") if reason in obstacles)
     undated = t"({age.missing:q} or {age.implausible:q} and not {spared:q})"
     reason = t"case when {age.missing:q} then 'no_timestamp' else 'implausible_age' end"
-    report.reasons |= tally_by(conn, target, undated, reason, dated=False)
+    report.reasons |= tally_undated(conn, target, undated, reason)
     referenced = report.reasons["referenced"].count
     if referenced and target.waits_for_own_rows:
         report.warnings.append(

@@ -18,6 +18,7 @@ from daybook.retention.catalog.keys import key_row, key_text
 from daybook.retention.catalog.tables import Column, Table
 from daybook.retention.policy.parts import KeepLast
 from daybook.retention.selection.ages import Age
+from daybook.retention.selection.shared_values import SharedValues
 
 
 @dataclass(frozen=True)
@@ -29,37 +30,56 @@ class LastRows:
 
     def beyond(self, counted: Template, among: Template) -> Template:
         """True for a row of `among` with at least `count` newer ones that are `counted`. Otherwise not."""
+        return self.last_kept(counted, among).in_place(self.is_older)
+
+    @property
+    def is_older(self) -> Template:
+        """Than the row that `last_kept` gives."""
+        own, kept = joined(", ", (value for value, _ in self._order)), joined(", ", self._order_names)
+        parent = joined(", ", [t"1", *(column.sql for column in self.per)])
+        return t"(({own:q}) < ({kept:q}) and num_nulls({parent:q}) = 0)"
+
+    def last_kept(self, counted: Template, among: Template, is_everywhere: bool = False) -> SharedValues:
+        """For a row of `among`. `is_everywhere` says that these lie all over the table."""
         counted = t"{counted:q} and {self.by.sql:q} is not null"
         parent = key_text(self.per) if self.per else t"''::text"
         places = joined(", ", (t"{name:q}::text" for name in self._order_names))
-        last_kept = (self._looked_up if self.finds_parents else self._ranked)(counted, among)
-        limits = (
-            t"(select jsonb_object_agg(daybook_name, array[{places:q}]) from ({last_kept:q}) daybook_last)"
-        )
+        parents = self._parents(counted, among, is_everywhere)
+        rows = (self._looked_up if self.finds_parents else self._ranked)(counted, parents)
+        limits = t"(select jsonb_object_agg(daybook_name, array[{places:q}]) from ({rows:q}) daybook_last)"
         limit = joined(
             ", ",
-            (t"(daybook_limit ->> {place:l})::{raw(kind):q}" for place, (_, kind) in enumerate(self._order)),
+            (
+                t"(daybook_limit ->> {place:l})::{raw(kind):q} as {self._order_names[place]:q}"
+                for place, (_, kind) in enumerate(self._order)
+            ),
         )
         # OFFSET has the parent looked up once.
-        return (
-            t"(select ({joined(', ', (value for value, _ in self._order)):q}) < ({limit:q})"
-            t" and num_nulls({joined(', ', [t'1', *(column.sql for column in self.per)]):q}) = 0"
-            t" from (select {limits:q} -> {parent:q} as daybook_limit offset 0) daybook_parent)"
-        )
+        own = t"select {limits:q} -> {parent:q} as daybook_limit offset 0"
+        return SharedValues("daybook_last_kept", t"select {limit:q} from ({own:q}) daybook_parent")
 
     def index_advice(self) -> list[str]:
         parts = [column.quoted for column in (*self.per, self.by)]
         is_served = self.finds_parents if self.per else self._is_in_order
         return [] if is_served else [missing_index(self.table, parts, "each batch of keep_last")]
 
-    def _looked_up(self, counted: Template, among: Template) -> Template:
+    def _parents(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
+        """The end of a SELECT with a row for each parent that may have too many."""
+        table, per = self.table.id, key_row(self.per)
+        groups = t"group by {per:q}, {key_text(self.per):q}" if self.per else t""
+        if is_everywhere and isinstance(self.count, int) and not self._is_in_order:
+            # Counting is far quicker than sorting, and after a run few parents have too many.
+            return (
+                t"from {table:i} where {counted:q} {groups:q}"
+                t" having count(*) > {self.count:l} and bool_or({among:q})"
+            )
+        return t"from {table:i} where {among:q} {groups:q}"
+
+    def _looked_up(self, counted: Template, rest: Template) -> Template:
         table, names = self.table, [t"{f'daybook_per_{n}':i}" for n in range(len(self.per))]
         parents = t"select ''::text"
         if self.per:
-            parents = (
-                t"select distinct {key_text(self.per):q}, {key_row(self.per):q}"
-                t" from {table.id:i} where {among:q}"
-            )
+            parents = t"select {key_text(self.per):q}, {key_row(self.per):q} {rest:q}"
         same = (t"{column.sql:q} = {name:q}" for column, name in zip(self.per, names, strict=True))
         # Without OFFSET, the planner may search an index on the age alone for one parent's rows.
         fence = t"" if self._is_in_order else t" offset 0"
@@ -79,7 +99,7 @@ class LastRows:
             t" offset greatest(daybook_count, 1) - 1 limit 1) daybook_row where daybook_count > 0"
         )
 
-    def _ranked(self, counted: Template, among: Template) -> Template:
+    def _ranked(self, counted: Template, parents: Template) -> Template:
         """It reads the table once, where looking up each parent would read it for each."""
         per, table = key_row(self.per), self.table.id
         return (
@@ -88,7 +108,7 @@ class LastRows:
             t" row_number() over newest as daybook_place,"
             t" case row_number() over newest when 1 then {self._count:q} end as daybook_own"
             t" from {table:i} where {counted:q}"
-            t" and ({per:q}) in (select {per:q} from {table:i} where {among:q})"
+            t" and ({per:q}) in (select {per:q} {parents:q})"
             t" window newest as (partition by {key_text(self.per):q} order by {self._newest_first:q}))"
             t" daybook_placed) daybook_counted where daybook_place = daybook_count"
         )

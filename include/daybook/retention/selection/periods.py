@@ -9,6 +9,9 @@ from daybook.retention.catalog.expressions import Value, resolve
 from daybook.retention.catalog.tables import Table
 from daybook.retention.policy.clock import RunClock
 from daybook.retention.policy.parts import OwnPeriod
+from daybook.retention.selection.shared_values import SharedValues
+
+OWN_CUTOFF = t"daybook_cutoff"
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,11 @@ class RowPeriod:
 
     @property
     def cutoff(self) -> Template:
-        """Null for a row that is kept for good. Applications also write that as 0, -1 or a huge number."""
+        return self.shared.in_place(OWN_CUTOFF)
+
+    @property
+    def shared(self) -> SharedValues:
+        """OWN_CUTOFF. It is null for a row kept for good, which is also written as 0, -1 or a huge number."""
         clock, period = self.clock, t"daybook_period"
         by_days = t"({clock.day:l}::timestamp - {period:q}) at time zone {self.timezone:l}"
         # Minutes and hours count from the instant, as they do in a plain `keep`.
@@ -28,10 +35,11 @@ class RowPeriod:
         own = t"case date_trunc('day', {period:q}) when '0' then {by_hours:q} else {by_days:q} end"
         floor = t"{clock.cutoff:l}" if self.has_floor else t"null::timestamptz"
         # OFFSET has the period worked out once.
-        return (
-            t"(select case when {period:q} <= '0' then {floor:q}"
-            t" when {period:q} <= '200 years' then least({own:q}, {clock.cutoff:l}) end"
-            t" from (select {self.value.sql:q}::interval as {period:q} offset 0) daybook_own)"
+        return SharedValues(
+            "daybook_own",
+            t"select case when {period:q} <= '0' then {floor:q}"
+            t" when {period:q} <= '200 years' then least({own:q}, {clock.cutoff:l}) end as {OWN_CUTOFF:q}"
+            t" from (select {self.value.sql:q}::interval as {period:q} offset 0) daybook_kept",
         )
 
 

@@ -17,7 +17,7 @@ from daybook.retention.selection.ages import Age
 from daybook.retention.selection.cascade import Cascade
 from daybook.retention.selection.last_rows import LastRows
 from daybook.retention.selection.owning_tables import OwningTable
-from daybook.retention.selection.periods import RowPeriod
+from daybook.retention.selection.periods import OWN_CUTOFF, RowPeriod
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.requests import RequestAge
 from daybook.retention.selection.row_objects import OWN, RowObjects
@@ -49,6 +49,8 @@ class Target:
     braked: Sequence[str] = ()
     """Tenants that the surge brake has stopped."""
     has_ledger: bool = True
+    is_joined: bool = False
+    """For a `Scan`, whose FROM list has the values that rows share."""
 
     @property
     def shape_query(self) -> Template:
@@ -172,14 +174,16 @@ class Target:
 
     def obstacles(self, protection: Protection, among: Template) -> dict[str, Template]:
         """Why an old row of `among` stays, by reason code. The first that is true counts; none is null."""
-        period, last = self.period, self.last_rows
+        period, last, beyond = self.period, self.last_rows, t""
+        if last:
+            beyond = last.is_older if self.is_joined else last.beyond(self.counted, among)
         found = {
             # A request is carried out once, whatever its row looks like.
             "tombstoned": self.tombstoned if self.tombstone and not self.requests else None,
             "held": protection.held(self.table) if protection.on(self.table) else None,
             "excluded": t"not {is_true(self.where):q}" if self.where else None,
-            "within_period": t"({self.age.before_own(period.cutoff):q} is not true)" if period else None,
-            "among_last": t"({last.beyond(self.counted, among):q} is not true)" if last else None,
+            "within_period": _not_true(self.age.before_own(self._own_cutoff)) if period else None,
+            "among_last": _not_true(beyond) if last else None,
             "referenced": self.cascade.referenced(protection, among) if self.cascade.edges else None,
             "tenant_surge": t"{self.tenant_text:q} = any({text_array(self.braked):q})"
             if self.braked
@@ -187,11 +191,19 @@ class Target:
         }
         return {reason: test for reason, test in found.items() if test is not None}
 
+    @property
+    def _own_cutoff(self) -> Template:
+        assert self.period
+        return OWN_CUTOFF if self.is_joined else self.period.cutoff
+
+    def old_among(self, among: Template) -> Template:
+        return self.old if among is EVERY_ROW else t"{among:q} and {self._is_old:q}"
+
     def eligible(
         self, protection: Protection, among: Template = EVERY_ROW, ignoring: Collection[str] = ()
     ) -> Template:
         """A batch gives its rows as `among`, so that other rows are not looked up for the whole table."""
-        old = self.old if among is EVERY_ROW else t"{among:q} and {self._is_old:q}"
+        old = self.old_among(among)
         obstacles = (
             test for reason, test in self.obstacles(protection, old).items() if reason not in ignoring
         )
@@ -212,7 +224,7 @@ class Target:
         codes = {reason: t"{reason:l}" for reason in obstacles}
         if self.period:
             codes["within_period"] = (
-                t"case when {self.period.cutoff:q} is null then 'no_period' else 'within_period' end"
+                t"case when {self._own_cutoff:q} is null then 'no_period' else 'within_period' end"
             )
         cases = [t"when {test:q} then {codes[reason]:q}" for reason, test in obstacles.items()]
         return t"case {joined(' ', cases):q} else 'eligible' end" if cases else t"'eligible'::text"
@@ -230,3 +242,8 @@ class Target:
     def counted(self) -> Template:
         """The rows that can be among the last. One that the rule would never take stands in for none."""
         return t"{self.age.is_sound:q} and not {self.tombstoned:q} and {is_true(self.where or 'true'):q}"
+
+
+def _not_true(test: Template) -> Template:
+    """With IS NOT TRUE, the planner would turn a `Scan`'s outer join into an inner one."""
+    return t"not coalesce({test:q}, false)"

@@ -10,10 +10,11 @@ from daybook.common.sql import any_of
 from daybook.ledger.database import Connection
 from daybook.ledger.retention import evidence_search, failures, holds
 from daybook.ledger.runs import Run
-from daybook.retention.report.tallies import Tally, tally_objects, tally_rows
+from daybook.retention.report.tallies import Tally, tally_eligible, tally_objects, tally_rows
 from daybook.retention.selection import unowned
 from daybook.retention.selection.preflight import Plan
 from daybook.retention.selection.protection import Protection
+from daybook.retention.selection.scan import Scan
 from daybook.retention.selection.target import Target
 from daybook.retention.transactions import SETTINGS, reading
 
@@ -33,7 +34,7 @@ def remainder(conn: Connection, plan: Plan, run: Run) -> Remainder:
     look = run.detail.get("look") if run.detail.get("swept") == "done" else None
     if target := plan.target:
         with reading(conn, plan.setup):
-            left = owed = tally_rows(conn, target, target.eligible(Protection.load(conn)))
+            left = owed = tally_eligible(conn, Scan(target, Protection.load(conn)))
             if left.count and look:
                 owed = _owed_rows(conn, target, run, left, look)
         left.oldest = left.oldest and target.age.instant(left.oldest)
@@ -51,7 +52,7 @@ def oldest_eligible(conn: Connection, plan: Plan, run: Run) -> datetime | None:
     if target := plan.target:
         with suppress(errors.QueryCanceled), conn.transaction(force_rollback=True):
             conn.execute(f"{SETTINGS}{plan.setup}set local statement_timeout = {QUICK_LOOK_MS}".encode())
-            oldest = tally_rows(conn, target, target.eligible(Protection.load(conn))).oldest
+            oldest = tally_eligible(conn, Scan(target, Protection.load(conn))).oldest
             return oldest and target.age.instant(oldest)
     return None
 
