@@ -5,18 +5,21 @@ import threading
 
 import pytest
 
+from daybook.retention.purge.parent_order import RankedPurger
+from sandbox.process import wait_until
+
 INDEXES = ["", "create index on items (parent)", "create index on items (parent, created_at)"]
 
 
 @pytest.mark.parametrize("index", INDEXES)
-@pytest.mark.parametrize("seed", range(3))
-def test_it_keeps_what_a_plain_ranking_keeps(app, index, seed):
+@pytest.mark.parametrize(("seed", "fixed"), [(0, None), (1, None), (2, 3), (3, 9)])
+def test_it_keeps_what_a_plain_ranking_keeps(app, index, seed, fixed):
     rng = random.Random(seed)
     app.sql(f"""
         create table parents (id int primary key, most int);
         create table items (id int primary key, parent int, created_at timestamptz, pinned boolean); {index}
     """)
-    limits = dict(enumerate([None, 0, -1, 1, 2, 5, 20, 50]))
+    limits = dict(enumerate([fixed] * 8 if fixed else [None, 0, -1, 1, 2, 5, 20, 50]))
     rows = [
         (n, rng.choice([None, *limits]), rng.choice([None, *range(1, 20)]), rng.random() < 0.1)
         for n in range(300)
@@ -32,7 +35,7 @@ def test_it_keeps_what_a_plain_ranking_keeps(app, index, seed):
         )
         going |= {n for day, n in ranked[most:] if not keep or day < 12} if most and most > 0 else set()
 
-    count = {"sql": "(select most from parents where id = parent)"}
+    count = fixed or {"sql": "(select most from parents where id = parent)"}
     app.policy(keep=keep, keep_last={"count": count, "per": "parent"}, where="not pinned", batch_size=7)
     assert app.counts()["eligible"] == len(going) > 0
     assert app.enforce().status == "verified"
@@ -80,10 +83,59 @@ def test_verification_tells_a_row_that_was_left_from_one_that_a_writer_pushed_ou
     app.fails("2 eligible records are left", steps=["verify"])
 
 
-def test_beside_a_live_writer_each_parent_always_has_its_last_rows(app):
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        ("delete from items where id > 6", [5, 6]),
+        ("update items set parent = 2 where id > 6", [5, 6, 7, 8]),
+        ("update items set created_at = created_at - interval '9 years' where id > 6", [5, 6]),
+        ("update items set parent = parent", [7, 8]),
+        (
+            "delete from items where id > 6; vacuum items; insert into items values (9, 2, '2026-01-09')",
+            [5, 6, 9],
+        ),
+    ],
+)
+def test_with_no_index_a_change_after_the_ranking_costs_no_parent_its_last_rows(
+    app, monkeypatch, change, left
+):
     app.sql("""
+        create table items (id int primary key, parent int, created_at timestamptz);
+        insert into items select n, 1, date '2026-01-01' + n from generate_series(1, 8) n
+    """)
+    app.approved(keep=None, keep_last={"count": 2, "per": "parent"})
+    take = RankedPurger.take
+
+    def changing_first(*arguments):
+        monkeypatch.setattr(RankedPurger, "take", take)
+        for statement in change.split(";"):
+            app.sql(statement)
+        take(*arguments)
+
+    monkeypatch.setattr(RankedPurger, "take", changing_first)
+    assert (app.run().status, app.ids()) == ("verified", left)
+
+
+def test_with_no_index_more_batches_read_the_table_no_more_often(app):
+    app.sql("""
+        create table items (id int primary key, parent int, created_at timestamptz) partition by hash (id);
+        create table items_0 partition of items for values with (modulus 2, remainder 0);
+        create table items_1 partition of items for values with (modulus 2, remainder 1);
+        insert into items select n, mod(n, 40), date '2020-01-01' + n / 40 from generate_series(1, 8000) n;
+        analyze items
+    """)
+    app.approved(keep=None, keep_last={"count": 5, "per": "parent"}, batch_size=200)
+    assert (app.run().status, app.ids()) == ("verified", list(range(7801, 8001)))
+    stats = "select {} from pg_stat_user_tables where relname = 'items_0'"
+    wait_until(lambda: app.value(stats.format("n_tup_del > 3000")), "the statistics")
+    assert app.value("select count(*) from daybook.evidence") > 20 > app.value(stats.format("seq_scan")) / 2
+
+
+@pytest.mark.parametrize("index", INDEXES[:2])
+def test_beside_a_live_writer_each_parent_always_has_its_last_rows(app, index):
+    app.sql(f"""
         create table items (id bigserial primary key, parent int not null, created_at timestamptz default clock_timestamp());
-        create index on items (parent);
+        {index};
         insert into items (parent) select mod(n, 20) from generate_series(1, 4000) n
     """)
     app.approved(keep=None, keep_last={"count": 10, "per": "parent"}, batch_size=100)

@@ -53,11 +53,12 @@ class BatchLocks:
 
         Call outside any savepoint, since a locked row bears the id of the transaction that locked it.
         """
-        table, scan = self._target.table, Scan(self._target, protection, among)
-        wanted = scan.eligible(self.left_to_the_delete)
+        table, last = self._target.table, self._target.last_rows
+        is_ranked = ["among_last"] if last and last.within else []
+        scan = Scan(self._target, protection, among, self.left_to_the_delete + is_ranked)
         count = scalar(
             conn,
-            t"select count(*) from (select from {scan.rows:q} where {wanted:q}"
+            t"select count(*) from (select from {scan.rows:q} where {scan.eligible:q}"
             t" for update of {table.name:i} nowait) daybook_locked",
         )
         # CASE keeps the planner from taking them for few.

@@ -1,11 +1,12 @@
 """Passes over a table's old rows, until nothing is left of what was eligible at the last look."""
 
 import time
-from functools import partial
+from dataclasses import replace
 from string.templatelib import Template
 
 from daybook.ledger.database import Connection, scalar
 from daybook.retention.purge.objects import ObjectPurger, settle_claims
+from daybook.retention.purge.parent_order import RankedPurger, is_ranked_once, ranges_by_parent
 from daybook.retention.purge.ranges import Cursor
 from daybook.retention.purge.rows import RowPurger
 from daybook.retention.purge.session import PurgeSession
@@ -20,10 +21,11 @@ MOST_REMEMBERED = 20_000
 class TablePasses:
     def __init__(self, conn: Connection, session: PurgeSession, target: Target) -> None:
         self._conn, self._session, self._target = conn, session, target
-        self._purger = (ObjectPurger if session.plan.storages else RowPurger)(session, target)
-        if target.scans_for_each_batch:
+        self._is_ranked_once = is_ranked_once(target) and not session.plan.storages
+        kind = ObjectPurger if session.plan.storages else RankedPurger if self._is_ranked_once else RowPurger
+        self._purger = kind(session, target)
+        if (replace(target, last_rows=None) if self._is_ranked_once else target).scans_for_each_batch:
             session.pace.expect_a_scan()
-        self._ranges = partial(walk, conn, session, target)
 
     def run(self, cursor: Cursor) -> bool:
         """False where it gave up on locked rows."""
@@ -45,7 +47,7 @@ class TablePasses:
             all_settled = settle_claims(conn, session, self._target)
             scan = Scan(self._target, session.gate.reload_holds(conn), owed)
             given_up = self._target.was_given_up(session.run.id)
-            remaining = self._count(scan, t"{scan.eligible():q} and not {given_up:q}")
+            remaining = self._count(scan, t"{scan.eligible:q} and not {given_up:q}")
             # A claimed row that was locked just now may have become young since, and its claim is still open.
             if all_settled and not remaining:
                 return True
@@ -67,7 +69,9 @@ class TablePasses:
             )
 
     def _take(self, wanted: Template, cursor: Cursor, one_at_a_time: bool = False) -> None:
-        self._purger.take_all(self._conn, self._ranges(wanted, cursor), one_at_a_time)
+        rows = self._conn, self._session, self._target, wanted
+        ranges = ranges_by_parent(*rows) if self._is_ranked_once else walk(*rows, cursor)
+        self._purger.take_all(self._conn, ranges, one_at_a_time)
 
     def _blocked_by_own_rows(self) -> int:
         target, session = self._target, self._session

@@ -64,7 +64,7 @@ def tally_rows(conn: Connection, target: Target, condition: Template, rows: Temp
 
 
 def tally_eligible(conn: Connection, scan: Scan) -> Tally:
-    return tally_rows(conn, scan.target, scan.eligible(), scan.rows)
+    return tally_rows(conn, scan.target, scan.eligible, scan.rows)
 
 
 def tally_undated(

@@ -27,6 +27,8 @@ class LastRows:
     count: int | Value
     per: list[Column]
     by: Value
+    within: Template | None = None
+    """Where given, only these rows are ranked."""
 
     def beyond(self, counted: Template, among: Template) -> Template:
         """True for a row of `among` with at least `count` newer ones that are `counted`. Otherwise not."""
@@ -57,6 +59,25 @@ class LastRows:
         # OFFSET has the parent looked up once.
         own = t"select {limits:q} -> {parent:q} as daybook_limit offset 0"
         return SharedValues("daybook_last_kept", t"select {limit:q} from ({own:q}) daybook_parent")
+
+    def runs(self, counted: Template, wanted: Template, longest: int) -> Template:
+        """Parent by parent and newest first, where the last rows lie, and the `wanted` ones beyond them.
+
+        Each result is [whether it is the parent's first, whether its rows stay, their number, their ctids].
+        """
+        counted, per = t"{counted:q} and {self.by.sql:q} is not null", key_row(self.per)
+        names = [t"{f'daybook_per_{n}':i}" for n in range(len(self.per))]
+        parent = joined(", ", names)
+        return (
+            t"select json_build_array(min(place) = 1, is_kept, count(*), btrim(array_agg(tid)::text, '{{}}'))"
+            t" from (select {per:q}, {self.table.name:i}.ctid, {wanted:q},"
+            t"  row_number() over (partition by {per:q} order by {self._newest_first:q})"
+            t"  from {self.table.id:i} where {counted:q}"
+            t"  and ({per:q}) in (select {per:q} {self._parents(counted, wanted, True):q})"
+            t" ) daybook_placed ({parent:q}, tid, is_wanted, place),"
+            t" lateral (select place <= {self._count:q} as is_kept) daybook_fate where is_kept or is_wanted"
+            t" group by {parent:q}, is_kept, (place - 1) / {longest:l} order by {parent:q}, min(place)"
+        )
 
     def index_advice(self) -> list[str]:
         parts = [column.quoted for column in (*self.per, self.by)]
@@ -102,15 +123,19 @@ class LastRows:
     def _ranked(self, counted: Template, parents: Template) -> Template:
         """It reads the table once, where looking up each parent would read it for each."""
         per, table = key_row(self.per), self.table.id
+        rows = self.within or t"({per:q}) in (select {per:q} {parents:q})"
+        own_count = t", case row_number() over newest when 1 then {self._count:q} end as daybook_own"
+        placed = (
+            t"select {key_text(self.per):q} as daybook_name, {self._named_order:q},"
+            t" row_number() over newest as daybook_place{own_count:q} from {table:i}"
+            t" where {counted:q} and {rows:q}"
+            t" window newest as (partition by {per:q} order by {self._newest_first:q})"
+        )
+        if isinstance(self.count, int):
+            return t"select * from ({placed:q}) daybook_placed where daybook_place = {self._count:q}"
         return (
             t"select * from (select *, max(daybook_own) over (partition by daybook_name) as daybook_count"
-            t" from (select {key_text(self.per):q} as daybook_name, {self._named_order:q},"
-            t" row_number() over newest as daybook_place,"
-            t" case row_number() over newest when 1 then {self._count:q} end as daybook_own"
-            t" from {table:i} where {counted:q}"
-            t" and ({per:q}) in (select {per:q} {parents:q})"
-            t" window newest as (partition by {key_text(self.per):q} order by {self._newest_first:q}))"
-            t" daybook_placed) daybook_counted where daybook_place = daybook_count"
+            t" from ({placed:q}) daybook_placed) daybook_counted where daybook_place = daybook_count"
         )
 
     @property

@@ -17,6 +17,8 @@ class Scan:
     target: Target
     protection: Protection
     among: Template = EVERY_ROW
+    ignoring: Collection[str] = ()
+    """Reasons to stay that are not looked at."""
 
     @property
     def rows(self) -> Template:
@@ -26,7 +28,7 @@ class Scan:
             obstacles = target.obstacles(self.protection, self.old)
             earlier = [obstacles[code] for code in takewhile(lambda code: code != "within_period", obstacles)]
             rows += target.period.shared.joined(t"not {any_of(earlier):q}" if earlier else None)
-        if target.last_rows:
+        if target.last_rows and "among_last" not in self.ignoring:
             rows += target.last_rows.last_kept(target.counted, self.old, self.among is EVERY_ROW).joined()
         return rows
 
@@ -38,5 +40,6 @@ class Scan:
     def reason(self) -> Template:
         return replace(self.target, is_joined=True).reason(self.protection, self.old)
 
-    def eligible(self, ignoring: Collection[str] = ()) -> Template:
-        return replace(self.target, is_joined=True).eligible(self.protection, self.among, ignoring)
+    @property
+    def eligible(self) -> Template:
+        return replace(self.target, is_joined=True).eligible(self.protection, self.among, self.ignoring)
