@@ -37,8 +37,11 @@ def amid(app, monkeypatch):
 
 
 @pytest.mark.parametrize(("change", "gone"), [("item = 3", [20]), ("pinned = true", [10, 20])])
-def test_the_evidence_has_what_went_once_the_wait_was_over(app, amid, change, gone):
-    app.approved(delete_with="notes", lock_patience="1 min")
+@pytest.mark.parametrize("child", ["notes", {"table": "notes", "join": "item = items.id"}])
+def test_the_evidence_has_what_went_once_the_wait_was_over(app, amid, change, gone, child):
+    if child != "notes":
+        app.sql("alter table notes drop constraint notes_item_fkey")
+    app.approved(delete_with=[child], lock_patience="1 min")
     amid(change)
     assert (app.ids(), app.recorded("cascaded")) == ([3], gone)
     assert app.ids("notes") == sorted({10, 20, 30} - set(gone))

@@ -58,4 +58,4 @@ def _sources(conn: Connection, condition: str, oids: list[str]) -> list[str]:
 
 
 def reads_only_its_row(conn: Connection, table: Table, condition: str) -> bool:
-    return behaviour_of(conn, table, is_true(condition)).reads_only_its_row
+    return behaviour_of(conn, t"{table.id:i}", is_true(condition)).reads_only_its_row

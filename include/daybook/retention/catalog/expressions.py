@@ -69,7 +69,7 @@ def compute(conn: Connection, table: Table, written: Sql, now: datetime) -> Comp
             f"`{written.sql}`",
             text,
             **one(conn, SQL["type"], typed),
-            behaviour=behaviour_of(conn, table, value),
+            behaviour=behaviour_of(conn, t"{table.id:i}", value),
         )
 
 

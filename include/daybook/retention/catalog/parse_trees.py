@@ -7,7 +7,6 @@ from string.templatelib import Template
 import psycopg
 
 from daybook.ledger.database import Connection, queries, scalar
-from daybook.retention.catalog.tables import Table
 
 SQL = queries(__file__)
 
@@ -43,8 +42,8 @@ class Behaviour:
     """Built-in ones, such as random. A user's function is volatile unless its author says otherwise."""
 
 
-def behaviour_of(conn: Connection, table: Table, value: Template) -> Behaviour:
-    """Call in a transaction."""
+def behaviour_of(conn: Connection, tables: Template, value: Template) -> Behaviour:
+    """`tables` is the FROM list that it may read. Call in a transaction."""
     trees: list[str] = []
 
     def collect(notice: psycopg.errors.Diagnostic) -> None:
@@ -54,7 +53,7 @@ def behaviour_of(conn: Connection, table: Table, value: Template) -> Behaviour:
         conn.execute(SQL["send_parse_trees"])
         conn.add_notice_handler(collect)
         try:
-            conn.execute(t"select num_nulls({value:q}) from {table.id:i} where false", binary=True)
+            conn.execute(t"select num_nulls({value:q}) from {tables:q} where false", binary=True)
         finally:
             conn.remove_notice_handler(collect)
     tree = " ".join(trees)

@@ -13,7 +13,7 @@ from daybook.retention.catalog.tables import Column, Table
 from daybook.retention.purge import archive, evidence_keys
 from daybook.retention.purge.object_notes import Notes, ObjectNotes
 from daybook.retention.purge.staging import ArchiveFiles
-from daybook.retention.selection.edges import Edge
+from daybook.retention.selection.edges import Edge, parent_alias
 from daybook.retention.selection.target import Target
 from daybook.retention.selection.walk_sql import found_at
 
@@ -39,20 +39,21 @@ class CascadedRows:
         return fields[0] if len(fields) == 1 else t"to_json(array[{joined(', ', fields):q}])::text"
 
     def leaf_steps(self, roots: Template) -> Iterator[Template]:
-        """`roots` is a SELECT of the records, each with its `daybook_place`."""
+        """`roots` is a SELECT of the records, in the order of their evidence."""
         for edge in self.leaves:
-            child, names = edge.child, [*edge.parent_names, "daybook_place"]
+            child, names, parent = edge.child, edge.parent_names, parent_alias(edge.parent, edge.child)
             # The planner takes an array to be short, so it looks up each parent and never reads the table.
             arrays = joined(
                 ", ", (t"array(select {name:i} from ({roots:q}) daybook_roots)" for name in names)
             )
-            parents = t"unnest({arrays:q}) daybook_root ({joined(', ', (t'{name:i}' for name in names)):q})"
+            columns = joined(", ", (t"{name:i}" for name in names))
+            parents = t"unnest({arrays:q}) with ordinality {parent:i} ({columns:q}, daybook_place)"
             fields = self._fields(child) | ({"key": evidence_keys.stored_key(child.key)} if child.key else {})
             returned = joined(", ", (t"{value:q} as {name:i}" for name, value in fields.items()))
             yield (
                 t"{_taken(child):q} as (delete from {child.id:i} using {parents:q}"
-                t" where {edge.join('daybook_root', child.name):q}"
-                t" returning {returned:q}, daybook_root.daybook_place as place)"
+                t" where {edge.join(parent, child.name):q}"
+                t" returning {returned:q}, daybook_place::integer as place)"
             )
 
     def steps(self, links: Callable[[Table], dict[str, Template]]) -> list[Template]:

@@ -13,7 +13,7 @@ from daybook.ledger.retention import erasures
 from daybook.retention.catalog.tables import Table, read_table
 from daybook.retention.purge.removal import Removed
 from daybook.retention.selection.cascade import Cascade
-from daybook.retention.selection.edges import Edge
+from daybook.retention.selection.edges import Edge, parent_alias
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.target import Target
 from daybook.retention.selection.walk_sql import found_at
@@ -61,13 +61,14 @@ def lock_cascade(conn: Connection, cascade: Cascade, condition: Template, most: 
 def count_leaves(
     conn: Connection, cascade: Cascade, leaves: Sequence[Edge], condition: Template, most: int
 ) -> int:
-    """Up to `most`. They need no lock: none can join a locked row, and a DELETE says which it took."""
+    """Up to `most`. They need no lock, since they decide nothing and a DELETE says which it took."""
     rows = joined(
         " union all ",
         (
-            t"select from ({cascade.roots(condition):q}) daybook_root, lateral (select from {edge.child.id:i}"
-            t" where {edge.join('daybook_root', edge.child.name):q} offset 0) daybook_leaf"
+            t"select from ({cascade.roots(condition):q}) {parent:i}, lateral (select from {edge.child.id:i}"
+            t" where {edge.join(parent, edge.child.name):q} offset 0) daybook_leaf"
             for edge in leaves
+            for parent in [parent_alias(edge.parent, edge.child)]
         ),
     )
     return int(scalar(conn, t"select count(*) from ({rows:q} limit {most:l}) daybook_rows")) if leaves else 0

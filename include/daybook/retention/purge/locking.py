@@ -97,7 +97,7 @@ class BatchLocks:
             target.last_rows
             or target.owning_below
             or any(reads_other_rows(value) for value in values if value)
-            or any(edge.condition or cascade.protects(protection, edge) for edge in cascade.edges)
+            or any(edge.reads_other_rows or cascade.protects(protection, edge) for edge in cascade.edges)
         ) and self._row_alone_decides(conn, protection)
 
     def _row_alone_decides(self, conn: Connection, protection: Protection) -> bool:

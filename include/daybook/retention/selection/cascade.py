@@ -83,7 +83,7 @@ class Cascade:
         return replace(self, edges=[edge for edge in self.edges if not any(edge is each for each in edges)])
 
     def plain_leaves(self, protection: Protection) -> list[Edge]:
-        """The root's foreign keys whose rows decide nothing and lead nowhere. One DELETE takes them."""
+        """The root's edges whose rows decide nothing and lead nowhere. One DELETE takes them."""
         # Where rows of the root's table go along, their children must be found by the walk.
         if any(table.root_oid == self.root.root_oid for table in self.takes_from):
             return []
@@ -92,7 +92,7 @@ class Cascade:
             edge
             for edge in self.edges
             if (edge.parent is self.root and edge.effect == "delete" and ends[edge.child.root_oid] == 1)
-            and (edge.is_indexed and not edge.condition and "DELETE" not in edge.child.lacks)
+            and (edge.is_indexed and not edge.reads_other_rows and "DELETE" not in edge.child.lacks)
             # The parents' keys pass through unnest, which takes an array or a composite apart.
             and all(column.category not in "AC" for column in self.root.named(edge.reference.parent_columns))
             and not (edge.child.row_security or self.protects(protection, edge))

@@ -136,7 +136,10 @@ class _Tracer:
         condition, child = at_instant(declared.written.join, self._now), declared.table
         if joins.ties(self._conn, condition, parent, child):
             reference = joins.as_reference(self._conn, condition, parent, child)
-            declared.joined = Edge(reference, parent, child, "delete", condition=condition)
+            reads_more = joins.reads_other_rows(self._conn, condition, parent, child)
+            declared.joined = Edge(
+                reference, parent, child, "delete", condition=condition, reads_other_rows=reads_more
+            )
         return declared.joined is not None
 
     def _links(self, declared: _Declared, keys: list[Edge]) -> list[Edge]:

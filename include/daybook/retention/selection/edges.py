@@ -22,6 +22,8 @@ class Edge:
     """Under `delete_with`, so it is Daybook that takes the child."""
     condition: str | None = None
     """A `join`. Its reference then has no child columns, and the parent's are those that it may read."""
+    reads_other_rows: bool = False
+    """Whether its `join` reads more than the parent and the child."""
     tombstone: Tombstone = field(default_factory=Tombstone)
 
     @property

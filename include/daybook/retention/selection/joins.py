@@ -4,9 +4,10 @@ import re
 from string.templatelib import Template
 
 from daybook.common.errors import Refused
-from daybook.common.sql import raw, with_parameters
+from daybook.common.sql import is_true, raw, with_parameters
 from daybook.ledger.database import Connection
 from daybook.retention.catalog.conditions import check_sql
+from daybook.retention.catalog.parse_trees import behaviour_of
 from daybook.retention.catalog.tables import Reference, Table
 from daybook.retention.selection.edges import parent_alias
 
@@ -51,6 +52,11 @@ def as_reference(conn: Connection, condition: str, parent: Table, child: Table) 
     )
 
 
+def reads_other_rows(conn: Connection, condition: str, parent: Table, child: Table) -> bool:
+    """Than the parent's and the child's."""
+    return not behaviour_of(conn, _both(parent, child), is_true(condition)).reads_only_its_row
+
+
 def _loose_part(conn: Connection, condition: str, parent: Table, child: Table) -> str | None:
     """A part that can make the join true without tying the child to its parent."""
 
@@ -79,7 +85,11 @@ def _loose_part(conn: Connection, condition: str, parent: Table, child: Table) -
 
 
 def _fault(conn: Connection, condition: str, parent: Table, child: Table) -> str | None:
-    return _fault_in(conn, t"{_aliased(parent, child):q}, {child.id:i}", condition)
+    return _fault_in(conn, _both(parent, child), condition)
+
+
+def _both(parent: Table, child: Table) -> Template:
+    return t"{_aliased(parent, child):q}, {child.id:i}"
 
 
 def _fault_in(conn: Connection, tables: Template, condition: str) -> str | None:
