@@ -42,6 +42,18 @@ def test_it_keeps_what_a_plain_ranking_keeps(app, index, seed, fixed):
     assert app.recorded() == sorted(going)
 
 
+@pytest.mark.parametrize("index", INDEXES)
+@pytest.mark.parametrize("count", [3, {"sql": "3"}])
+def test_a_parent_that_is_spelled_in_two_ways_is_one(app, index, count):
+    app.sql(f"""
+        create table items (id int primary key, parent numeric, created_at timestamptz); {index};
+        insert into items select n, round(7, mod(n, 2)), date '2026-01-01' + n from generate_series(1, 6) n
+    """)
+    app.policy(keep=None, keep_last={"count": count, "per": "parent"})
+    assert app.counts()["eligible"] == 3
+    assert (app.enforce().status, app.ids()) == ("verified", [4, 5, 6])
+
+
 def test_without_an_age_limit_even_todays_rows_go(app):
     app.items(old=0, young=5)
     app.sql("update items set created_at = now() + id * interval '1 second'")

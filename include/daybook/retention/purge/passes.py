@@ -47,14 +47,15 @@ class TablePasses:
             all_settled = settle_claims(conn, session, self._target)
             scan = Scan(self._target, session.gate.reload_holds(conn), owed)
             given_up = self._target.was_given_up(session.run.id)
-            remaining = self._count(scan, t"{scan.eligible:q} and not {given_up:q}")
+            wanted = t"{scan.eligible:q} and not {given_up:q}"
+            remaining = self._count(scan, wanted)
             # A claimed row that was locked just now may have become young since, and its claim is still open.
             if all_settled and not remaining:
                 return True
             if not remembered and remaining <= MOST_REMEMBERED:
-                wanted = self._purger.untried(scan.protection, owed)
+                keys = t"select array(select {self._target.key:q} from {scan.rows:q} where {wanted:q})"
                 with session.gate.reading(conn):
-                    owed, remembered = self._target.among(self._purger.keys_where(conn, wanted)), True
+                    owed, remembered = self._target.among(scalar(conn, keys)), True
             if fewest is None or remaining < fewest:
                 fewest, give_up_at = remaining, time.monotonic() + patience
             elif time.monotonic() >= give_up_at:

@@ -68,7 +68,8 @@ def _count_rows(conn: Connection, plan: Plan, target: Target, report: Report) ->
     protection = Protection.load(conn, plan.policies.has_ledger)
     eligible = target.eligible(protection)
     old, age = target.old, target.age
-    tallies, tenants = tally_reasons(conn, Scan(target, protection))
+    scan = Scan(target, protection)
+    tallies, tenants = tally_reasons(conn, scan)
     report.reasons |= tallies
     report.tenants, report.tenants_not_listed = tenants.largest, tenants.not_listed
     # A row that the rule would leave at any age is no cause for alarm.
@@ -91,5 +92,6 @@ def _count_rows(conn: Connection, plan: Plan, target: Target, report: Report) ->
         report.warnings += count_sharing(conn, plan.storage, target, eligible, leaving, report.reasons)
     report.warnings += count_below(conn, target, eligible)
     if changed := target.cascade.changes:
-        by_oid = {row["node"]: row["count"] for row in conn.execute(target.cascade.counts(eligible))}
+        roots = t"select {target.cascade.root_columns:q} from {scan.rows:q} where {scan.eligible:q}"
+        by_oid = {row["node"]: row["count"] for row in conn.execute(target.cascade.counts(roots))}
         report.cascades = {table.label: by_oid.get(table.oid, 0) for table in changed}

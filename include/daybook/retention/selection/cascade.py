@@ -146,9 +146,9 @@ class Cascade:
             )
         return any_of(tests)
 
-    def counts(self, condition: Template) -> Template:
-        """Rows (node, count): how many rows of each table go or change with the roots that meet it."""
-        rows = self.reached_from(self.roots(condition), stops_at_roots=True)
+    def counts(self, roots: Template) -> Template:
+        """Rows (node, count): how many rows of each table go or change with these."""
+        rows = self.reached_from(roots, stops_at_roots=True)
         return (
             t"select node, count(*) from (select {self.once_each:q} daybook_walk.node from {rows:q})"
             t" daybook_once group by node"

@@ -30,9 +30,9 @@ class LastRows:
     within: Template | None = None
     """Where given, only these rows are ranked."""
 
-    def beyond(self, counted: Template, among: Template) -> Template:
+    def beyond(self, counted: Template, among: Template, is_everywhere: bool = False) -> Template:
         """True for a row of `among` with at least `count` newer ones that are `counted`. Otherwise not."""
-        return self.last_kept(counted, among).in_place(self.is_older)
+        return self.last_kept(counted, among, is_everywhere).in_place(self.is_older)
 
     @property
     def is_older(self) -> Template:
@@ -42,12 +42,9 @@ class LastRows:
         return t"(({own:q}) < ({kept:q}) and num_nulls({parent:q}) = 0)"
 
     def last_kept(self, counted: Template, among: Template, is_everywhere: bool = False) -> SharedValues:
-        """For a row of `among`. `is_everywhere` says that these lie all over the table."""
-        counted = t"{counted:q} and {self.by.sql:q} is not null"
-        parent = key_text(self.per) if self.per else t"''::text"
+        """For a row of `among`. The server holds an entry for each parent, so many are better `as_join`."""
         places = joined(", ", (t"{name:q}::text" for name in self._order_names))
-        parents = self._parents(counted, among, is_everywhere)
-        rows = (self._looked_up if self.finds_parents else self._ranked)(counted, parents)
+        rows = self._limits(counted, among, is_everywhere)
         limits = t"(select jsonb_object_agg(daybook_name, array[{places:q}]) from ({rows:q}) daybook_last)"
         limit = joined(
             ", ",
@@ -57,8 +54,22 @@ class LastRows:
             ),
         )
         # OFFSET has the parent looked up once.
-        own = t"select {limits:q} -> {parent:q} as daybook_limit offset 0"
+        own = t"select {limits:q} -> {self._name:q} as daybook_limit offset 0"
         return SharedValues("daybook_last_kept", t"select {limit:q} from ({own:q}) daybook_parent")
+
+    def as_join(self, counted: Template, among: Template, has_cutoff: bool) -> Template:
+        """Follows the table in a FROM list, and gives the rows of `among` what `last_kept` would.
+
+        On a low estimate the planner would go through the parents for each row. A full join cannot, and it
+        stays one as long as the WHERE is inside a COALESCE.
+        """
+        # A cutoff may leave few parents, which are quicker to look up than the table is to count.
+        limits = self._limits(counted, among, is_everywhere=not (has_cutoff and self._is_in_order))
+        return (
+            t" join (select) daybook_among on {among:q}"
+            t" full join ({limits:q} offset 0) daybook_last_kept"
+            t" on {self._name:q} = daybook_name"
+        )
 
     def runs(self, counted: Template, wanted: Template, longest: int) -> Template:
         """Parent by parent and newest first, where the last rows lie, and the `wanted` ones beyond them.
@@ -66,14 +77,13 @@ class LastRows:
         Each result is [whether it is the parent's first, whether its rows stay, their number, their ctids].
         """
         counted, per = t"{counted:q} and {self.by.sql:q} is not null", key_row(self.per)
-        names = [t"{f'daybook_per_{n}':i}" for n in range(len(self.per))]
-        parent = joined(", ", names)
+        parent = joined(", ", self._per_names)
         return (
             t"select json_build_array(min(place) = 1, is_kept, count(*), btrim(array_agg(tid)::text, '{{}}'))"
             t" from (select {per:q}, {self.table.name:i}.ctid, {wanted:q},"
             t"  row_number() over (partition by {per:q} order by {self._newest_first:q})"
             t"  from {self.table.id:i} where {counted:q}"
-            t"  and ({per:q}) in (select {per:q} {self._parents(counted, wanted, True):q})"
+            t"  and {self._is_of(self._parents(counted, wanted, True)):q}"
             t" ) daybook_placed ({parent:q}, tid, is_wanted, place),"
             t" lateral (select place <= {self._count:q} as is_kept) daybook_fate where is_kept or is_wanted"
             t" group by {parent:q}, is_kept, (place - 1) / {longest:l} order by {parent:q}, min(place)"
@@ -84,23 +94,36 @@ class LastRows:
         is_served = self.finds_parents if self.per else self._is_in_order
         return [] if is_served else [missing_index(self.table, parts, "each batch of keep_last")]
 
-    def _parents(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
-        """The end of a SELECT with a row for each parent that may have too many."""
-        table, per = self.table.id, key_row(self.per)
-        groups = t"group by {per:q}, {key_text(self.per):q}" if self.per else t""
-        if is_everywhere and isinstance(self.count, int) and not self._is_in_order:
-            # Counting is far quicker than sorting, and after a run few parents have too many.
-            return (
-                t"from {table:i} where {counted:q} {groups:q}"
-                t" having count(*) > {self.count:l} and bool_or({among:q})"
-            )
-        return t"from {table:i} where {among:q} {groups:q}"
+    def _limits(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
+        """Each parent's name, with its last kept row. `is_everywhere` says that `among` is no mere batch."""
+        counted = t"{counted:q} and {self.by.sql:q} is not null"
+        parents = self._parents(counted, among, is_everywhere)
+        return (self._looked_up if self.finds_parents else self._ranked)(counted, parents)
 
-    def _looked_up(self, counted: Template, rest: Template) -> Template:
-        table, names = self.table, [t"{f'daybook_per_{n}':i}" for n in range(len(self.per))]
-        parents = t"select ''::text"
-        if self.per:
-            parents = t"select {key_text(self.per):q}, {key_row(self.per):q} {rest:q}"
+    def _parents(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
+        """The name and the columns of each that may have too many rows. 1.0 and 1.00 are two names of one."""
+        if not self.per:
+            return t"select ''::text"
+        table, per = self.table.id, key_row(self.per)
+        if not (is_everywhere and isinstance(self.count, int)):
+            return t"select distinct {self._name:q}, {per:q} from {table:i} where {among:q}"
+        # Counting is far quicker than looking up, and after a run few parents have too many.
+        columns = joined(", ", self._per_names)
+        return (
+            t"select daybook_name, {columns:q} from (select {self._name:q}, {per:q}, bool_or({among:q}),"
+            t" sum(count(*)) over (partition by {per:q}) from {table:i} where {counted:q}"
+            t" group by {per:q}, 1) daybook_sizes (daybook_name, {columns:q}, is_among, size)"
+            t" where is_among and size > {self.count:l}"
+        )
+
+    def _is_of(self, parents: Template) -> Template:
+        return (
+            t"({key_row(self.per):q}) in (select {joined(', ', self._per_names):q} from ({parents:q})"
+            t" daybook_parents (daybook_name, {joined(', ', self._per_names):q}))"
+        )
+
+    def _looked_up(self, counted: Template, parents: Template) -> Template:
+        table, names = self.table, self._per_names
         same = (t"{column.sql:q} = {name:q}" for column, name in zip(self.per, names, strict=True))
         # Without OFFSET, the planner may search an index on the age alone for one parent's rows.
         fence = t"" if self._is_in_order else t" offset 0"
@@ -122,21 +145,35 @@ class LastRows:
 
     def _ranked(self, counted: Template, parents: Template) -> Template:
         """It reads the table once, where looking up each parent would read it for each."""
-        per, table = key_row(self.per), self.table.id
-        rows = self.within or t"({per:q}) in (select {per:q} {parents:q})"
-        own_count = t", case row_number() over newest when 1 then {self._count:q} end as daybook_own"
-        placed = (
-            t"select {key_text(self.per):q} as daybook_name, {self._named_order:q},"
-            t" row_number() over newest as daybook_place{own_count:q} from {table:i}"
-            t" where {counted:q} and {rows:q}"
-            t" window newest as (partition by {per:q} order by {self._newest_first:q})"
-        )
-        if isinstance(self.count, int):
-            return t"select * from ({placed:q}) daybook_placed where daybook_place = {self._count:q}"
+        per, names = key_row(self.per), self._order_names
+        parent, order = joined(", ", self._per_names), joined(", ", names)
+        columns, count = t"daybook_name, {parent:q}, {order:q}", self._count
+        values = t"{self._name:q}, {per:q}, {self._named_order:q}"
+        source = t"from {self.table.id:i} where {counted:q} and {self.within or self._is_of(parents):q}"
+        rows = t"(select {values:q} {source:q}) daybook_rows ({columns:q})"
+        if not isinstance(self.count, int):
+            place = t"row_number() over (partition by {per:q} order by {self._newest_first:q})"
+            rows = (
+                t"(select *, max(daybook_own) over (partition by {parent:q}) as daybook_count"
+                t" from (select {values:q}, case {place:q} when 1 then {count:q} end {source:q})"
+                t" daybook_rows ({columns:q}, daybook_own)) daybook_counted"
+            )
+            count = t"case when daybook_count between 1 and {2**31 - 1:l} then daybook_count end"
+        last = (t"nth_value({name:q}, ({count:q})::integer) over family as {name:q}" for name in names)
         return (
-            t"select * from (select *, max(daybook_own) over (partition by daybook_name) as daybook_count"
-            t" from ({placed:q}) daybook_placed) daybook_counted where daybook_place = daybook_count"
+            t"select * from (select distinct daybook_name, {joined(', ', last):q} from {rows:q}"
+            t" window family as (partition by {parent:q} order by {joined(' desc, ', names):q} desc"
+            t" rows between unbounded preceding and unbounded following)) daybook_families"
+            t" where {names[0]:q} is not null"
         )
+
+    @property
+    def _name(self) -> Template:
+        return t'{key_text(self.per) if self.per else t"''::text":q} collate "C"'
+
+    @property
+    def _per_names(self) -> list[Template]:
+        return [t"{f'daybook_per_{n}':i}" for n in range(len(self.per))]
 
     @property
     def _count(self) -> Template:

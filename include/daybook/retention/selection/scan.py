@@ -24,22 +24,36 @@ class Scan:
     def rows(self) -> Template:
         """A FROM list."""
         target, rows = self.target, t"{self.target.table.id:i}"
+        old = target.old_among(self.among)
+        if (last := target.last_rows) and "among_last" not in self.ignoring:
+            if self._has_full_join:
+                rows += last.as_join(target.counted, old, target.version.rule.has_cutoff)
+            else:
+                rows += last.last_kept(target.counted, old).joined()
         if target.period:
-            obstacles = target.obstacles(self.protection, self.old)
+            obstacles = target.obstacles(self.protection, old)
             earlier = [obstacles[code] for code in takewhile(lambda code: code != "within_period", obstacles)]
             rows += target.period.shared.joined(t"not {any_of(earlier):q}" if earlier else None)
-        if target.last_rows and "among_last" not in self.ignoring:
-            rows += target.last_rows.last_kept(target.counted, self.old, self.among is EVERY_ROW).joined()
         return rows
 
     @property
     def old(self) -> Template:
-        return self.target.old_among(self.among)
+        return self._as_where(self.target.old_among(self.among))
 
     @property
     def reason(self) -> Template:
-        return replace(self.target, is_joined=True).reason(self.protection, self.old)
+        return replace(self.target, is_joined=True).reason(self.protection, self.target.old_among(self.among))
 
     @property
     def eligible(self) -> Template:
-        return replace(self.target, is_joined=True).eligible(self.protection, self.among, self.ignoring)
+        target = replace(self.target, is_joined=True)
+        return self._as_where(target.eligible(self.protection, self.among, self.ignoring))
+
+    @property
+    def _has_full_join(self) -> bool:
+        last = self.target.last_rows
+        return bool(last and last.per and self.among is EVERY_ROW)
+
+    def _as_where(self, condition: Template) -> Template:
+        is_row = t"{self.target.table.name:i}.ctid is not null"
+        return t"coalesce({is_row:q} and {condition:q}, false)" if self._has_full_join else condition

@@ -172,11 +172,13 @@ class Target:
         assert self.stamp
         return t"update {self.table.id:i} set {self.stamp.name:i} = null where {self.among(keys):q}"
 
-    def obstacles(self, protection: Protection, among: Template) -> dict[str, Template]:
+    def obstacles(
+        self, protection: Protection, among: Template, is_everywhere: bool = False
+    ) -> dict[str, Template]:
         """Why an old row of `among` stays, by reason code. The first that is true counts; none is null."""
         period, last, beyond = self.period, self.last_rows, t""
         if last:
-            beyond = last.is_older if self.is_joined else last.beyond(self.counted, among)
+            beyond = last.is_older if self.is_joined else last.beyond(self.counted, among, is_everywhere)
         found = {
             # A request is carried out once, whatever its row looks like.
             "tombstoned": self.tombstoned if self.tombstone and not self.requests else None,
@@ -205,7 +207,9 @@ class Target:
         """A batch gives its rows as `among`, so that other rows are not looked up for the whole table."""
         old = self.old_among(among)
         obstacles = (
-            test for reason, test in self.obstacles(protection, old).items() if reason not in ignoring
+            test
+            for reason, test in self.obstacles(protection, old, among is EVERY_ROW).items()
+            if reason not in ignoring
         )
         return t"({old:q} and not {any_of(obstacles):q})"
 

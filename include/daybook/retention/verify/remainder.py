@@ -73,11 +73,10 @@ def _owed_rows(conn: Connection, target: Target, run: Run, left: Tally, look: di
             tests.append(unchanged)
         elif last and isinstance(last.count, int) and not replace(target, last_rows=None).reads_other_rows:
             # So was one that enough such rows are newer than.
-            tests.append(
-                t"{unchanged:q} and {last.beyond(t'{target.counted:q} and {unchanged:q}', target.old):q}"
-            )
-    eligible = target.eligible(protection)
-    return tally_rows(conn, target, t"{eligible:q} and {any_of(tests):q}")
+            beyond = last.beyond(t"{target.counted:q} and {unchanged:q}", target.old, is_everywhere=True)
+            tests.append(t"{unchanged:q} and {beyond:q}")
+    scan = Scan(target, protection)
+    return tally_rows(conn, target, t"{scan.eligible:q} and coalesce({any_of(tests):q}, false)", scan.rows)
 
 
 def _together(rows: Tally, files: Tally) -> Tally:
