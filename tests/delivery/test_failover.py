@@ -97,6 +97,19 @@ def test_a_worker_carries_on_when_all_its_connections_stop_answering(harness, ba
     assert "The database has not answered for 2 seconds." in caplog.text
 
 
+def test_a_lock_on_the_queue_is_waited_out_and_not_taken_for_silence(harness, database, monkeypatch, caplog):
+    monkeypatch.setattr(silence, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr("daybook.delivery.dispatcher.CONTENTION_SECONDS", 0)
+    harness.subscribe()
+    harness.publish()
+    with database.connect() as maintenance:
+        maintenance.execute("begin; lock daybook.lanes in share mode")
+        with harness.worker():
+            wait_until(lambda: "due to lock timeout" in caplog.text, "the worker to say why it waits")
+            maintenance.execute("commit")
+            harness.wait_for(delivered=1)
+
+
 def test_a_statement_that_is_given_up_leaves_no_session_waiting(database, conn):
     with conn.transaction(), database.connect() as waiting:
         conn.execute("select pg_advisory_xact_lock(1)")

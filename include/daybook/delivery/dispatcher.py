@@ -49,7 +49,7 @@ IDLE_SECONDS = 5
 MIN_GAP_SECONDS = 0.005
 UPKEEP_SECONDS = 3
 CONTENTION_SECONDS = 20
-"""How long an exchange that loses to other sessions is tried again."""
+"""How long an exchange that deadlocks or times out is tried again."""
 GRACE_SECONDS = 8
 """How long attempts in flight may go on after a stop."""
 
@@ -249,10 +249,11 @@ class Dispatcher:
             return True  # if it lasts, the next exchange meets it too
 
     async def _sit_out(self, error: psycopg.Error) -> None:
-        """An outage that outlasts the lease ends this dispatcher. Any other lasting error ends the worker."""
+        """An outage or a lock is waited out for as long as the lease holds. Other lasting errors are raised."""
         self._options.pulse.fail()
         since = self._failing_since or monotonic()
-        if not (is_outage(error) or (is_contention(error) and monotonic() < since + CONTENTION_SECONDS)):
+        will_pass = is_outage(error) or isinstance(error, psycopg.errors.LockNotAvailable)
+        if not (will_pass or (is_contention(error) and monotonic() < since + CONTENTION_SECONDS)):
             raise error
         if self._failing_since is None or cause(error) != self._waits_for:
             self._waits_for = cause(error)

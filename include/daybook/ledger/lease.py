@@ -114,7 +114,7 @@ class Lease:
     @contextmanager
     def _connected(self, database: Database) -> Iterator[Connection]:
         """A renewal that hung on a lost server for the whole term would cost the lease."""
-        with database.connect() as conn, answering_within(conn, self.term.total_seconds() / 4):
+        with database.connect() as conn, answering_within(conn, max(self.term.total_seconds() / 4, 1)):
             yield conn
 
     def _params(self) -> Row:

@@ -10,6 +10,7 @@ import psycopg
 from psycopg.rows import class_row, scalar_row, tuple_row
 
 from daybook.common.errors import LeaseLost
+from daybook.ledger import silence
 from daybook.ledger.database import AsyncConnection, Connection, Row, json_parameter, queries, scalar
 from daybook.ledger.lease import Lease, worker_name
 from daybook.ledger.reminders.states import DeliveryOutcome, DeliveryState, ReasonCode
@@ -102,6 +103,7 @@ async def exchange[Claimed: DataclassInstance](
         "outcomes": json_parameter(finished),
         "held": json_parameter(held),
         "clock": int(time.monotonic() * 1e6),
+        "lock_ms": silence.SILENCE_SECONDS * 1000 // 3,
     }
     cursor: Any = psycopg.AsyncClientCursor(conn)
     try:

@@ -2,6 +2,8 @@
 -- Several statements in one message, and so in one transaction that no frozen worker can leave open.
 set transaction isolation level read committed;
 set local timezone = 'UTC';
+-- So that a wait for a lock is not taken for a connection that has stopped answering.
+set local lock_timeout = %(lock_ms)s;
 select * from daybook.exchange(
     %(lease)s, %(token)s, %(worker)s, %(channels)s, %(outcomes)s, %(clock)s, %(held)s, %(max_new)s,
     %(spare_bytes)s, %(reserve)s);
