@@ -7,6 +7,7 @@ import pytest
 from daybook.retention.catalog.conditions import reads_only_its_row
 from daybook.retention.catalog.tables import find_table
 from daybook.retention.purge import gate
+from daybook.retention.purge.locking import BatchLocks
 from daybook.retention.transactions import reading
 from sandbox.process import wait_until
 
@@ -68,3 +69,28 @@ def test_only_a_condition_on_the_rows_own_columns_goes_in_one_statement(app):
     with reading(app.conn):
         table = find_table(app.conn, "items")
         assert [each for each in plain + DISPUTED if reads_only_its_row(app.conn, table, each)] == plain
+
+
+def test_a_row_that_becomes_eligible_after_the_batch_took_its_locks_is_locked_before_it_is_judged(
+    app, monkeypatch
+):
+    monkeypatch.setattr(gate, "LOCK_TIMEOUT_MS", 30_000)
+    app.items(old=4)
+    app.sql(DISPUTES + "insert into disputes values (3)")
+    app.approved(where="id not in (table disputes)", lock_patience="1 min")
+    below = BatchLocks.below
+    with ThreadPoolExecutor() as pool, app.project.database.connect() as other:
+
+        def reopening_first(*arguments):
+            monkeypatch.setattr(BatchLocks, "below", below)
+            other.execute("delete from disputes")
+            other.execute("begin; select from items where id = 3 for update; insert into disputes values (3)")
+            return below(*arguments)
+
+        monkeypatch.setattr(BatchLocks, "below", reopening_first)
+        running = pool.submit(app.run)
+        waiting = f"select count(*) from pg_locks where {other.info.backend_pid} = any(pg_blocking_pids(pid))"
+        wait_until(lambda: app.value(waiting) or app.ids() == [3], "the run to reach the row")
+        other.execute("commit")
+        assert running.result().status == "verified"
+    assert app.ids() == [3]

@@ -86,6 +86,17 @@ def test_a_period_that_grows_after_the_report_wins(app, teams):
     assert kept(app) == [20]
 
 
+@pytest.mark.parametrize("spared_by", ["where", "hold"])
+def test_a_period_is_not_worked_out_for_a_row_that_stays_anyway(app, teams, spared_by):
+    teams("38 days", "38 days")
+    failing_for_team_2 = {"sql": f"{PERIOD} / (2 - team)"}
+    app.policy(keep=failing_for_team_2, **({"where": "team = 1"} if spared_by == "where" else {}))
+    if spared_by == "hold":
+        app.context.apply()
+        app.hold(where="team = 2")
+    assert (app.enforce().status, kept(app)) == ("verified", [38, 40])
+
+
 def test_verification_checks_each_record_against_its_own_cutoff(app, teams):
     teams("10 days")
     app.approved(keep={"sql": PERIOD})
