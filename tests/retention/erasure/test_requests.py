@@ -433,3 +433,17 @@ def test_a_key_that_is_not_unicode_is_refused_so_that_it_stops_no_run(server, pr
         with pytest.raises(psycopg.errors.InvalidParameterValue, match="key is not UTF-8 text"):
             conn.execute("select daybook.erase('c', id) from customers")
     server.drop_database("erasing_in_ascii")
+
+
+def test_a_receipt_that_no_run_would_write_alerts(app, shop):
+    shop.open().approved()
+    request = shop.erase(1)
+    shop.run(steps=["report", "delete"])
+    app.policies.clear()
+    app.policy("clients", table="customers", age=None, keep=None, on_request=True)
+    app.context.apply()
+    assert shop.alerts() == ["overdue_erasure"]
+    shop.policy()
+    shop.run()
+    assert shop.requests.get(request).request.receipt
+    assert "overdue_erasure" not in shop.alerts()

@@ -76,6 +76,7 @@ select policy, state, count(*), min(requested_at) as since, (array_agg(id order 
 from daybook.erasures
 where state = 'open' and (requested_at <= now() - %(open_for)s or policy not in (table carried_out))
    or state = 'not_found' and closed_by is null
+   or state = 'erased' and receipt is null and policy not in (table carried_out)
 group by policy, state
 order by policy, state
 

@@ -35,6 +35,14 @@ def retention_alerts(conn: Connection, schedules: Mapping[str, Schedule]) -> Ite
 def _about_requests(waiting: WaitingRequests) -> Alert:
     policy, count = waiting.policy, waiting.count
     which = f"{count:,}, such as request {', '.join(map(str, waiting.first_ids))}"
+    if waiting.state == "erased":
+        return Alert(
+            "overdue_erasure",
+            policy,
+            f"Erasures whose policy has gone or lacks on_request, so no run writes their receipts: {which}.",
+            f"Put the policy back, and run `daybook retention run --policy {policy}`.",
+            count,
+        )
     if waiting.state == "open" and not waiting.has_policy:
         return Alert(
             "overdue_erasure",

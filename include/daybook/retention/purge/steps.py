@@ -186,14 +186,15 @@ class Steps:
 
     def _take(self, step: _Step, cascade: Cascade, edge: Edge, rows: list[Row], depth: int) -> bool:
         conn, below = self._conn, cascade.beneath(edge)
-        while (reached := guards.lock_cascade(conn, below, _at(edge.child, rows), self._most)) == self._most:
+        while (
+            reached := guards.lock_cascade(conn, below, among := _at(edge.child, rows), self._most)
+        ) == self._most:
             if len(rows) == 1:
-                return depth < DEEPEST and self._take_below(step, below, _at(edge.child, rows), depth + 1)
+                return depth < DEEPEST and self._take_below(step, below, among, depth + 1)
             rows = rows[: max(1, len(rows) // 4)]
             self._sizes[edge.child.oid] = len(rows)
         if reached < self._most // 4 and edge.child.oid in self._sizes:
             self._sizes[edge.child.oid] = min(self._most, 2 * self._sizes[edge.child.oid])
-        among = _at(edge.child, rows)
         taken = self._remove(
             step, edge, below, t"{among:q} and not {below.referenced(step.protection, among):q}"
         )
