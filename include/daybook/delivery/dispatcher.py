@@ -249,7 +249,7 @@ class Dispatcher:
             return True  # if it lasts, the next exchange meets it too
 
     async def _sit_out(self, error: psycopg.Error) -> None:
-        """An outage or a lock is waited out for as long as the lease holds. Other lasting errors are raised."""
+        """An outage or a lock is waited out while the lease holds. Any other lasting error is raised."""
         self._options.pulse.fail()
         since = self._failing_since or monotonic()
         will_pass = is_outage(error) or isinstance(error, psycopg.errors.LockNotAvailable)
