@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from daybook.ledger.database import scalar
 from sandbox.postgres import binaries
-from tests.benchmarks.harness import Figure, speedup, timed
+from tests.benchmarks.harness import Figure, growth, speedup, timed
 
 CUTOFF = "'2026-07-13 00:00Z'"
 RUN = ("retention", "run", "--day", "2026-08-12")
@@ -288,16 +288,16 @@ def bench_shapes(bench):
 
 
 def bench_no_index(bench):
-    times = []
+    seconds = []
     for count in (bench.size(200_000), bench.size(2_000_000)):
         with copies(bench, logs(count, then="drop index logs_created_at_idx")) as copy:
-            times.append(median_of_three(lambda: ours(copy).seconds))
+            seconds.append(median_of_three(lambda: ours(copy).seconds))
             peer = median_of_three(lambda: theirs(copy, bare_delete))
-    small, large = times
+    small, large = seconds
     yield speedup(f"{count // 2:,} of {count:,} rows, no index on the age", large, "one `DELETE`", peer, 0.4)
-    growth = f"{large / small:.1f} times as long"
+    times = f"{large / small:.1f} times as long"
     yield Figure(
-        "The same", f"{large:.2f} s", f"a tenth: {small:.2f} s", growth, "at most 10", large <= 10 * small
+        "The same", f"{large:.2f} s", f"a tenth: {small:.2f} s", times, "at most 10", large <= 10 * small
     )
 
 
@@ -311,15 +311,7 @@ def bench_ten_times(bench):
 
             usages.append((ours(copy), ours(copy, before=hold_a_snapshot)))
     for name, small, large in zip(("", ", an old snapshot open"), *usages, strict=True):
-        growth = large.seconds / small.seconds
-        yield Figure(
-            f"Delete {count // 2:,} rows{name}",
-            f"{large.seconds:.2f} s, {large.megabytes:.0f} MB",
-            f"a tenth: {small.seconds:.2f} s, {small.megabytes:.0f} MB",
-            f"{growth:.1f} times as long",
-            "at most 10, under 300 MB",
-            growth <= 10 and large.megabytes < 300,
-        )
+        yield growth(f"Delete {count // 2:,} rows{name}", small, large)
 
 
 def bench_audit(bench):

@@ -4,7 +4,7 @@ from itertools import batched
 
 from daybook.ledger.database import scalar
 from tests.benchmarks.bench_retention import CUTOFF, RUN, copies, logs, theirs
-from tests.benchmarks.harness import Figure, speedup, timed
+from tests.benchmarks.harness import Figure, growth, speedup, timed
 
 BY_AGE = "age: created_at, keep: 30 days"
 PERIOD = "(select days * interval '1 day' from users where users.id = user_id)"
@@ -17,16 +17,21 @@ KEY = "alter table notes add foreign key (log_id) references logs;"
 USERS = "create table users as select n as id, 10 + n % 40 as days from generate_series(0, 4999) n; alter table users add primary key (id)"
 
 
+def enforced(site, rule):
+    site.configure(f"retention: {{timezone: UTC, policies: {{logs: {{table: logs, {rule}}}}}}}")
+    site.daybook(*RUN)
+    site.daybook("retention", "approve", "logs")
+    usage = site.daybook(*RUN)
+    assert "verified" in usage.output, usage.output
+    return usage
+
+
 def compare(bench, work, setup, rule, peer_name, peer, goal=1.5):
     """Both must leave the same rows."""
     left = "select concat(count(*), '/', sum(id)) from logs"
     with copies(bench, setup) as copy:
         with copy() as (site, conn):
-            site.configure(f"retention: {{timezone: UTC, policies: {{logs: {{table: logs, {rule}}}}}}}")
-            site.daybook(*RUN)
-            site.daybook("retention", "approve", "logs")
-            usage, ours_left = site.daybook(*RUN), scalar(conn, left)
-            assert "verified" in usage.output, usage.output
+            usage, ours_left = enforced(site, rule), scalar(conn, left)
 
         def checked(conn):
             peer(conn)
@@ -115,6 +120,17 @@ def bench_selections(bench):
         "`LIMIT 1000` loop",
         keyless_loop,
     )
+
+
+def bench_last_rows_ten_times(bench):
+    usages = []
+    for count in (bench.size(200_000), bench.size(2_000_000)):
+        with (
+            copies(bench, logs(count).replace("n % 5000", f"n % {count // 20}")) as copy,
+            copy() as (site, _),
+        ):
+            usages.append(enforced(site, "age: created_at, keep_last: {count: 10, per: user_id}"))
+    yield growth(f"{count:,} rows, keeping the last 10 of each parent's 20, no index", *usages)
 
 
 def keyless_loop(conn):

@@ -40,6 +40,19 @@ def speedup(work, seconds, peer, peer_seconds, goal=None):
     return figure
 
 
+def growth(work, small, large):
+    """Of the `Usage` at a tenth of the size, and at the whole."""
+    times = large.seconds / small.seconds
+    return Figure(
+        work,
+        f"{large.seconds:.2f} s, {large.megabytes:.0f} MB",
+        f"a tenth: {small.seconds:.2f} s, {small.megabytes:.0f} MB",
+        f"{times:.1f} times as long",
+        "at most 10, under 300 MB",
+        times <= 10 and large.megabytes < 300,
+    )
+
+
 def timed(work):
     started = time.perf_counter()
     work()
