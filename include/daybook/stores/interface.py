@@ -1,6 +1,6 @@
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -42,6 +42,10 @@ class Failure:
     message: str
     passing: bool = False
     """Worth trying again in this run."""
+
+
+type Resolved = Mapping[str, Entry | None]
+"""By key. None where nothing is left of it."""
 
 
 class Store(ABC):
@@ -151,6 +155,10 @@ class Store(ABC):
     def keeps_versions(self) -> bool:
         """So `resolve` must list them."""
         return False
+
+    def resolve_by_pages(self, keys: Collection[str]) -> Resolved:
+        """As `resolve`, but only for keys that lie close enough together to share the pages of a listing."""
+        return {}
 
     @abstractmethod
     def remove(

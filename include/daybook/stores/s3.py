@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from daybook.common.errors import Refused
 from daybook.common.services import Services
-from daybook.stores.interface import BadKey, Entry, Failure, Store, Unavailable
+from daybook.stores.interface import BadKey, Entry, Failure, Resolved, Store, Unavailable
 from daybook.stores.s3_client import PASSING, BucketClient, Rejected, md5
 
 PAGE = 1000
@@ -35,8 +35,6 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _ONLY_HIDDEN = Failure("the bucket turns out to keep versions, so the delete only hid it. Run again")
 
 type _Target = dict[str, str]
-type _Resolved = dict[str, Entry | None]
-"""By key. None where nothing is left of it."""
 
 
 class S3Store(Store):
@@ -122,8 +120,7 @@ class S3Store(Store):
     def resolve(self, keys: Collection[str]) -> dict[str, Entry]:
         return self.find(keys) if self.keeps_versions else super().resolve(keys)
 
-    def resolve_by_pages(self, keys: Collection[str]) -> _Resolved:
-        """For the keys that lie close enough together to share the pages of a listing."""
+    def resolve_by_pages(self, keys: Collection[str]) -> Resolved:
         usual = sorted(set(itertools.filterfalse(_UNSAFE_IN_XML.search, keys)))
         ranges = itertools.batched(
             usual, max(len(usual) // RANGES_IN_FLIGHT + 1, LEAST_IN_A_RANGE), strict=False
@@ -215,9 +212,9 @@ class S3Store(Store):
             token = {"ContinuationToken": page["NextContinuationToken"]} if page.get("IsTruncated") else {}
         return self._subfolders.get(parent, ())
 
-    def _list_range(self, keys: Sequence[str]) -> _Resolved:
+    def _list_range(self, keys: Sequence[str]) -> Resolved:
         """Answers for some of these sorted keys, for as long as pages do so more cheaply than lookups."""
-        answers: _Resolved = {}
+        answers: dict[str, Entry | None] = {}
         start, read, size = 0, 0, FIRST_PAGE
         while len(keys) - start >= FEWEST_TO_LIST:
             prefix = _shared_start(keys[start], keys[-1])

@@ -8,10 +8,12 @@ OBJECT = {"store": "s3://uploads", "key": "key", "stamp": "deleting"}
 STAMPED = "select array(select key from items where deleting is not null)"
 
 
-@pytest.fixture
-def versioned(s3, uploads):
-    s3.versioned = True
-    return lambda **policy: uploads(columns="deleting bigint", object=OBJECT, check_store=False, **policy)
+@pytest.fixture(params=[["key"], ["key", "thumbnail"]], ids=["one key", "claimed ahead"])
+def versioned(request, s3, uploads):
+    s3.versioned, place = True, OBJECT | {"key": request.param}
+    return lambda **policy: uploads(
+        columns="deleting bigint, thumbnail text", object=place, check_store=False, **policy
+    )
 
 
 def test_a_batch_lists_its_versions_by_pages_after_its_claim(app, s3, versioned):

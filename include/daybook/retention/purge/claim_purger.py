@@ -32,7 +32,7 @@ from daybook.retention.selection.objects_below import Below, read_below, weights
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.row_objects import Owned, by_child
 from daybook.retention.selection.target import Target
-from daybook.stores.interface import BadKey, Failure
+from daybook.stores.interface import BadKey, Failure, Resolved
 
 # How often a large folder is emptied before it counts as one that is still being written to.
 MOST_ROUNDS = 3
@@ -56,7 +56,9 @@ class ClaimPurger(RowPurger):
         self._done: set[str] = set()
         self._unsettled: set[str] = set()
 
-    def run(self, conn: Connection, keys: list[str], key_range: KeyRange, ends_range: bool) -> None:
+    def run(
+        self, conn: Connection, keys: list[str], key_range: KeyRange, ends_range: bool, resolved: Resolved
+    ) -> None:
         claimed = self._claimed
         if self._claim.touched:
             had = (item for item in self._keys if not item.is_folder or claimed.censuses[item].count)
@@ -70,7 +72,7 @@ class ClaimPurger(RowPurger):
         for chunk in chunks:
             folders = self._listed(conn, chunk, key_range)
             doomed = {item: self._keys[item] for key in chunk for item in self._with_record(key)}
-            self._doomed = DoomedObjects(self._storages, doomed, folders)
+            self._doomed = DoomedObjects(self._storages, doomed, folders, resolved)
             self._done |= self._step(conn, chunk, key_range, ends_range and chunk is chunks[-1])
         if staying := [key for key in keys if key not in self._done and key not in self._unsettled]:
             stores = {child: storage.store for child, storage in self._storages.items()}

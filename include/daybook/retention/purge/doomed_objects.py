@@ -9,9 +9,9 @@ from daybook.retention.purge.lock_watch import LockWatch
 from daybook.retention.purge.object_notes import Notes, ObjectNotes
 from daybook.retention.selection.object_column import Leaving
 from daybook.retention.selection.preflight import Storage
-from daybook.retention.selection.row_objects import Owned, by_child, keys_in
+from daybook.retention.selection.row_objects import OWN, Owned, by_child, keys_in
 from daybook.stores.addresses import with_folders
-from daybook.stores.interface import Entry, Failure, Store
+from daybook.stores.interface import Entry, Failure, Resolved, Store
 
 # Rows stay locked while their objects are removed, so a transaction takes about one request's worth.
 MOST_LOCKED = 1000
@@ -42,15 +42,20 @@ def to_remove(store: Store, folder: str, passed_over: Set[str]) -> Iterator[Entr
 
 class DoomedObjects:
     def __init__(
-        self, storages: Mapping[str, Storage], keys: Mapping[Owned, str], folders: Mapping[Owned, Contents]
+        self,
+        storages: Mapping[str, Storage],
+        keys: Mapping[Owned, str],
+        folders: Mapping[Owned, Contents],
+        resolved: Resolved | None = None,
     ) -> None:
-        """It asks the stores, so it is made before any row is locked."""
+        """It asks the stores, so it is made before any row is locked. `resolved` is of the own store."""
         self.items = keys.keys()
         self._parts = {
             child: _OfOneTable(
                 storages[child],
                 {item: keys[item] for item in items},
                 {item: folders[item] for item in items if item.is_folder},
+                resolved if resolved and child == OWN else {},
             )
             for child, items in by_child(keys).items()
         }
@@ -95,10 +100,14 @@ def keys_of(storages: Mapping[str, Storage], items: Iterable[Owned]) -> dict[Own
 
 
 class _OfOneTable:
-    def __init__(self, storage: Storage, keys: dict[Owned, str], folders: Mapping[Owned, Contents]) -> None:
+    def __init__(
+        self, storage: Storage, keys: dict[Owned, str], folders: Mapping[Owned, Contents], resolved: Resolved
+    ) -> None:
         self._store, self._owners, self._folders = storage.store, storage.owners, folders
         self._keys = keys
-        self._entries = self._store.resolve({key for item, key in keys.items() if not item.is_folder})
+        objects = {key for item, key in keys.items() if not item.is_folder}
+        self._entries = self._store.resolve({key for key in objects if key not in resolved})
+        self._entries |= {key: entry for key in objects if (entry := resolved.get(key))}
         self._entries |= {entry.key: entry for contents in folders.values() for entry in contents.entries}
 
     @property

@@ -1,6 +1,9 @@
 """Rows with objects, in phases: claim the rows, remove the objects, then let the rows go."""
 
-from collections.abc import Iterator
+import itertools
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,19 +20,28 @@ from daybook.retention.purge import guards
 from daybook.retention.purge.claim_items import Claimed, up_to
 from daybook.retention.purge.claim_purger import ClaimPurger
 from daybook.retention.purge.claimed_rows import read_values, release, release_under_old_rule, stamp
-from daybook.retention.purge.doomed_objects import MOST_LOCKED
+from daybook.retention.purge.doomed_objects import MOST_LOCKED, keys_of
 from daybook.retention.purge.key_order import ranges_by_object
 from daybook.retention.purge.ranges import KeyRange
 from daybook.retention.purge.rows import Batch, RowPurger
 from daybook.retention.purge.session import PurgeSession
+from daybook.retention.purge.shared_listing import SharedListing
 from daybook.retention.purge.store_check import may_be_absent
 from daybook.retention.purge.unclear_keys import Inspection
 from daybook.retention.selection.objects_below import read_below, weights_below
 from daybook.retention.selection.target import Target
 from daybook.retention.stopping import Stopped
+from daybook.stores.interface import Resolved
 
 # About how many of their children's objects the records of one claim may have.
 MOST_CLAIMED_BELOW = 5000
+# How many batches a worker claims at once, where they share a listing of their versions.
+MOST_CLAIMED_AHEAD = 5
+# A version that is written after its listing would stay, so an older listing is made again.
+LISTING_SECONDS = 30
+
+type _Group = tuple[Template, bool]
+"""A claim's worth of rows, and whether they go in steps."""
 
 
 class ObjectPurger(RowPurger):
@@ -38,30 +50,76 @@ class ObjectPurger(RowPurger):
         self._inspection = Inspection(session)
 
     def take_all(self, conn: Connection, ranges: Iterator[KeyRange], one_at_a_time: bool) -> None:
-        session, storage = self.session, self.session.plan.storage
+        session, storage, most_keys = self.session, self.session.plan.storage, self.target.objects.most_keys
+        batches = (session.run.detail["planned"] - session.run.completed) / session.pace.by_time
         if (
-            not (one_at_a_time or session.tuning.rate)
-            and session.run.detail["planned"] - session.run.completed > session.pace.by_time
-            and any(not source.is_folder for source in self.target.objects.sources)
-            and storage
-            and storage.store.keeps_versions
+            one_at_a_time
+            or session.tuning.rate
+            or not (storage and most_keys and batches > 1 and storage.store.keeps_versions)
         ):
-            ranges = ranges_by_object(conn, session, self.target, self.untried(session.gate.protection))
-        super().take_all(conn, ranges, one_at_a_time)
+            return super().take_all(conn, ranges, one_at_a_time)
+        ranges = ranges_by_object(conn, session, self.target, self.untried(session.gate.protection))
+        if most_keys == 1 or not self._has_one_group:
+            return super().take_all(conn, ranges, one_at_a_time)
+        # A row's other keys may still lie anywhere. The more rows are claimed, the fuller is each page.
+        several = itertools.batched(
+            ranges, min(math.ceil(batches / session.pace.workers), MOST_CLAIMED_AHEAD), strict=False
+        )
+        listing = SharedListing(storage.store, session.stops.check)
+        return session.pool.run(conn, several, partial(self._take_several, listing))
 
     def take(self, conn: Connection, key_range: KeyRange) -> None:
         groups = self._groups(conn, key_range)
         for group in groups:
-            inspected = self._inspected(conn, key_range, *group)
-            with self._claiming(conn) as made:
-                self.in_batches(
-                    conn, list(inspected.rows), key_range, partial(self._claim, conn, inspected, made)
-                )
-                while made:
-                    purger = ClaimPurger(self.session, self.target, made[0], self._inspection)
-                    purger.run(conn, list(made[0].items), key_range, group is groups[-1] and len(made) == 1)
-                    del made[0]
+            self._take_together(conn, key_range, [group], ends_range=group is groups[-1])
         key_range.cursor.finish(key_range)
+
+    def _take_several(self, listing: SharedListing, conn: Connection, ranges: Sequence[KeyRange]) -> None:
+        groups = [group for key_range in ranges for group in self._groups(conn, key_range)]
+        self._take_together(conn, KeyRange(t"true"), groups, ends_range=False, listing=listing)
+
+    def _take_together(
+        self,
+        conn: Connection,
+        key_range: KeyRange,
+        groups: list[_Group],
+        ends_range: bool,
+        listing: SharedListing | None = None,
+    ) -> None:
+        """Claims all the groups, and then settles each claim."""
+
+        def claim(group: _Group) -> Claimed:
+            inspected = self._inspected(conn, key_range, *group)
+            self.in_batches(
+                conn, list(inspected.rows), key_range, partial(self._claim, conn, inspected, made)
+            )
+            return inspected
+
+        with self._claiming(conn) as made:
+            listed: Resolved = {}
+            if listing:
+                listed = listing.after(lambda: self._keys_in(map(claim, groups)))
+            else:
+                for group in groups:
+                    claim(group)
+            # An object that was absent may be on its way, so each batch looks for those itself.
+            present = {key: entry for key, entry in listed.items() if entry}
+            stale_at = time.monotonic() + LISTING_SECONDS
+            while made:
+                purger = ClaimPurger(self.session, self.target, made[0], self._inspection)
+                resolved = present if time.monotonic() < stale_at else {}
+                purger.run(conn, list(made[0].items), key_range, ends_range and len(made) == 1, resolved)
+                del made[0]
+                if made:
+                    self.session.throttle.before_batch(conn)
+
+    def _keys_in(self, claimed: Iterable[Claimed]) -> set[str]:
+        objects = (item for each in claimed for item in each.of(each.rows) if not item.is_folder)
+        return set(keys_of(self.session.plan.storages, objects).values())
+
+    @property
+    def _has_one_group(self) -> bool:
+        return self.target.table.key_is_unique and not self.target.owning_below
 
     @contextmanager
     def _claiming(self, conn: Connection) -> Iterator[list[Claim]]:
@@ -79,13 +137,13 @@ class ObjectPurger(RowPurger):
                     release(conn, self.session, self.target, {}, claim, list(claim.items), untried=True)
             raise
 
-    def _groups(self, conn: Connection, key_range: KeyRange) -> list[tuple[Template, bool]]:
-        """The range's rows that may be claimed, a claim's worth at a time, and whether they go in steps."""
+    def _groups(self, conn: Connection, key_range: KeyRange) -> list[_Group]:
+        """The range's rows that may be claimed."""
         session, target = self.session, self.target
         claimed = claims.claimed_rows(session.run.name, session.run.id)
         untried = self.untried(session.gate.protection, key_range.condition)
         wanted = t"{untried:q} and {target.key:q} not in ({claimed:q})"
-        if target.table.key_is_unique and not target.owning_below:
+        if self._has_one_group:
             return [(wanted, False)]
         # Rows with one key are claimed together, whichever range each is in.
         with session.gate.reading(conn):
@@ -146,7 +204,7 @@ def settle_claims(conn: Connection, session: PurgeSession, target: Target | None
                     run_state.count(conn, session.run.id, attempted=len(claim.items))
             # Its objects may be gone, so it is finished even for a tenant that has since been stopped.
             ClaimPurger(session, replace(target, braked=()), claim, inspection).run(
-                conn, keys, key_range, True
+                conn, keys, key_range, True, {}
             )
         else:
             release_under_old_rule(conn, session, claim)

@@ -1,5 +1,6 @@
 """The objects that a table's rows own."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -48,6 +49,11 @@ class RowObjects:
     def is_plain(self) -> bool:
         """So every row has as many values as there are columns."""
         return all(source.is_plain for source in self.sources)
+
+    @property
+    def most_keys(self) -> float:
+        """How many a row may have, beside its folders."""
+        return sum(math.inf if source.is_list else 1 for source in self.sources if not source.is_folder)
 
     @property
     def has_folders(self) -> bool:
