@@ -311,7 +311,7 @@ def bench_ten_times(bench):
 
             usages.append((ours(copy), ours(copy, before=hold_a_snapshot)))
     for name, small, large in zip(("", ", an old snapshot open"), *usages, strict=True):
-        yield growth(f"Delete {count // 2:,} rows{name}", small, large)
+        yield growth(f"Delete {count // 2:,} rows{name}", large, small)
 
 
 def bench_audit(bench):

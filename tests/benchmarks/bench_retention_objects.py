@@ -12,7 +12,7 @@ from itertools import batched
 from sandbox import aws
 from sandbox.s3_stub import s3_stub
 from tests.benchmarks.bench_retention import CUTOFF, RUN, approved, bare_delete, copies, logs, ours
-from tests.benchmarks.harness import Figure, speedup, timed
+from tests.benchmarks.harness import Figure, growth, speedup, timed
 
 # Timed from after Airflow's import, in a process of its own as Daybook is.
 WITH_THE_HOOK = f"""
@@ -39,18 +39,6 @@ def uploads(count, among=None, prefixes="one prefix"):
         then=f"update logs set path = {PREFIXES[prefixes]},"
         f" created_at = case when id <= {count} then created_at else greatest(created_at, {CUTOFF}) end;"
         "create index on logs (path); cluster logs using logs_pkey",
-    )
-
-
-def growth(work, whole, tenth):
-    ratio = whole.seconds / tenth.seconds
-    return Figure(
-        work,
-        f"{whole.seconds:.2f} s, {whole.megabytes:.0f} MB",
-        f"a tenth: {tenth.seconds:.2f} s, {tenth.megabytes:.0f} MB",
-        f"{ratio:.1f} times as long",
-        "under 10 times and 300 MB",
-        ratio < 10 and whole.megabytes < 300,
     )
 
 

@@ -124,13 +124,13 @@ def bench_selections(bench):
 
 def bench_last_rows_ten_times(bench):
     usages = []
-    for count in (bench.size(200_000), bench.size(2_000_000)):
+    for count in (most := bench.size(2_000_000), most // 10):
         with (
             copies(bench, logs(count).replace("n % 5000", f"n % {count // 20}")) as copy,
             copy() as (site, _),
         ):
             usages.append(enforced(site, "age: created_at, keep_last: {count: 10, per: user_id}"))
-    yield growth(f"{count:,} rows, keeping the last 10 of each parent's 20, no index", *usages)
+    yield growth(f"{most:,} rows, keeping the last 10 of each parent's 20, no index", *usages)
 
 
 def keyless_loop(conn):

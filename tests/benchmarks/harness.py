@@ -40,8 +40,8 @@ def speedup(work, seconds, peer, peer_seconds, goal=None):
     return figure
 
 
-def growth(work, small, large):
-    """Of the `Usage` at a tenth of the size, and at the whole."""
+def growth(work, large, small):
+    """Of the `Usage` at the whole size, and at a tenth."""
     times = large.seconds / small.seconds
     return Figure(
         work,

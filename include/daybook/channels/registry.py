@@ -17,6 +17,7 @@ from pydantic import (
 from daybook.channels.interface import Channel
 from daybook.channels.settings import ChannelSettings, SmtpSettings, SqsSettings
 from daybook.channels.webhook_settings import HttpSettings, WebhookSettings
+from daybook.common.plug_ins import load_plug_in, plug_in_names
 from daybook.common.services import Services
 from daybook.common.settings import lower_case
 
@@ -41,38 +42,21 @@ def open_channel(settings: ChannelSettings, services: Services) -> Channel:
         return UnopenedChannel(error)
 
 
-def _plug_ins() -> Any:
-    """This reads every installed package's metadata, so it waits until a file needs it."""
-    from importlib.metadata import entry_points
-
-    return entry_points(group=GROUP)
-
-
 def _type_names() -> list[str]:
-    return list(dict.fromkeys([*_BUILT_IN, *sorted(_plug_ins().names)]))
+    return list(dict.fromkeys([*_BUILT_IN, *plug_in_names(GROUP)]))
 
 
 def _settings_class(kind: str) -> type[ChannelSettings]:
     if kind in _BUILT_IN:
         return _BUILT_IN[kind]
-    found = list(_plug_ins().select(name=kind))
-    if not found:
+    loaded = load_plug_in(GROUP, kind, ChannelSettings)
+    if loaded is None:
         raise ValueError(
             f'"{kind}" is not a type of channel. Use one of: {", ".join(_type_names())}; '
             "or install the package that has it"
         )
-    if len({entry.value for entry in found}) > 1:
-        packages = " and ".join(sorted(entry.dist.name for entry in found))
-        raise ValueError(f'{packages} each have a channel of type "{kind}". Uninstall one')
-    plug_in = f'the plug-in "{kind}" ({found[0].value})'
-    try:
-        loaded = found[0].load()
-    except Exception as error:
-        raise ValueError(f"{plug_in} cannot be loaded: {error}. Mend or reinstall its package") from None
-    if not (isinstance(loaded, type) and issubclass(loaded, ChannelSettings)):
-        raise ValueError(f"{plug_in} must be a subclass of daybook.channels.ChannelSettings")
     if get_args(loaded.model_fields["type"].annotation) != (kind,):
-        raise ValueError(f'{plug_in} must have the field type: Literal["{kind}"]')
+        raise ValueError(f'the plug-in "{kind}" must have the field type: Literal["{kind}"]')
     return loaded
 
 

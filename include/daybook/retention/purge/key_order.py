@@ -4,36 +4,27 @@ The keys of rows of one age may lie all over the store. In this order each batch
 so a run reads the listing once, however large it is.
 """
 
-import json
 import math
-import tempfile
 from collections.abc import Iterator
 from string.templatelib import Template
 
 from daybook.ledger.database import Connection
 from daybook.retention.purge.ranges import KeyRange
 from daybook.retention.purge.session import PurgeSession
+from daybook.retention.purge.spill import spilled
 from daybook.retention.selection.target import Target
 
 
 def ranges_by_object(
     conn: Connection, session: PurgeSession, target: Target, wanted: Template
 ) -> Iterator[KeyRange]:
-    """There is no cursor. The order waits in a temporary file, so that no snapshot stays open."""
-    with tempfile.TemporaryFile() as file:
-        starts = []
-        with session.gate.reading(conn), conn.cursor("daybook_by_object") as cursor:
-            cursor.execute(
-                t"select {target.key:q} as daybook_key from {target.table.id:i} where {wanted:q}"
-                t' order by (array_remove({target.objects.keys:q}, null))[1] collate "C"'
-            )
-            while rows := cursor.fetchmany(session.pace.by_time):
-                session.stops.check()
-                starts.append(file.tell())
-                file.write(json.dumps([row["daybook_key"] for row in rows]).encode() + b"\n")
-        for start in _spread(starts, session.pace.workers):
-            file.seek(start)
-            keys = json.loads(file.readline())
+    """There is no cursor."""
+    in_order = (
+        t"select {target.key:q} as daybook_key from {target.table.id:i} where {wanted:q}"
+        t' order by (array_remove({target.objects.keys:q}, null))[1] collate "C"'
+    )
+    with spilled(conn, session, in_order, session.pace.by_time) as spill:
+        for keys in map(spill.read, _spread(spill.pages, session.pace.workers)):
             while keys:
                 size = session.pace.size
                 yield KeyRange(target.among(keys[:size]))
