@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from daybook.retention.purge.parent_order import RankedPurger
+from daybook.retention.purge.rows import RowPurger
 from sandbox.process import wait_until
 
 INDEXES = ["", "create index on items (parent)", "create index on items (parent, created_at)"]
@@ -173,3 +174,90 @@ def test_beside_a_live_writer_each_parent_always_has_its_last_rows(app, index):
         where age > (select max(tenth) from (select (array_agg(created_at order by created_at desc))[10] as tenth
                                              from items group by parent) last)
     """)
+
+
+def test_rows_with_no_parent_do_not_count_for_a_parent_named_null(app):
+    app.sql("""
+        create table items (id int primary key, created_at timestamptz, key text) partition by range (id);
+        create table a partition of items for values from (1) to (4);
+        create table b partition of items for values from (4) to (10);
+        create table c partition of items default;
+        insert into items select n, '2026-05-01'::date + n, 'null' from generate_series(1, 5) n;
+        insert into items select n, '2026-05-01'::date + n, null from generate_series(11, 15) n;
+    """)
+    app.approved(keep_last={"count": 2, "per": "key"})
+    assert app.counts()["eligible"] == 3
+    assert app.run().status == "verified"
+    assert app.ids() == [4, 5, 11, 12, 13, 14, 15]
+
+
+def test_older_rows_go_while_the_application_updates_the_last_ones(app, monkeypatch):
+    app.sql("""
+        create table items (id int primary key, created_at timestamptz, parent int);
+        insert into items select n, date '2026-05-01' + n, mod(n, 10) from generate_series(1, 30) n
+    """)
+    app.approved(keep_last={"count": 1, "per": "parent"})
+    take = RowPurger.take
+
+    def updating_first(*arguments):
+        app.sql("update items set parent = parent where id > 20")
+        take(*arguments)
+
+    monkeypatch.setattr(RowPurger, "take", updating_first)
+    assert (app.run().status, app.recorded()) == ("verified", list(range(1, 21)))
+
+
+def test_a_where_that_the_planner_underrates_is_ranked_quickly(app):
+    app.sql("""
+        create table items (id int primary key, created_at timestamptz, parent int, meta jsonb);
+        insert into items select n, '2026-05-01'::timestamptz + n * interval '1 second', mod(n, 12000),
+            '{"state": "done", "kind": "ping"}'
+        from generate_series(1, 60000) n;
+        analyze items
+    """)
+    run = app.enforce(
+        keep_last={"count": 2, "per": "parent"},
+        where="meta ->> 'state' = 'done' and meta ->> 'kind' = 'ping'",
+        deadline="30 seconds",
+    )
+    assert (run.status, len(app.ids())) == ("verified", 24_000)
+
+
+@pytest.mark.parametrize(
+    "rule", [{"keep": {"sql": "interval '30 days'"}}, {"keep_last": {"count": 1, "per": "key"}}]
+)
+def test_a_where_may_name_tableoid_without_its_table(app, rule):
+    app.items(old=5, young=1)
+    app.sql("""
+        update items set key = 'a';
+        create table vip (primary key (id)) inherits (items);
+        insert into vip values (99, '2026-01-01', 'a')
+    """)
+    app.enforce(where="tableoid <> 'vip'::regclass", **rule)
+    assert app.ids() == [6, 99]
+
+
+def test_a_ranked_batch_of_a_partitioned_table_keeps_to_batch_size(app):
+    app.sql(
+        "create table items (id int primary key, created_at timestamptz, parent int) partition by range (id)"
+    )
+    for n in range(20):
+        app.sql(f"create table part_{n} partition of items for values from ({n * 200}) to ({n * 200 + 200})")
+    app.sql("""
+        insert into items select n, '2026-05-01'::timestamptz + n * interval '1 minute', n / 200
+        from generate_series(0, 3999) n
+    """)
+    app.enforce(keep_last={"count": 2, "per": "parent"}, batch_size=100)
+    assert len(app.ids()) == 40
+    assert app.value("select max(records) from daybook.evidence") <= 100
+
+
+def test_a_composite_parent_may_have_a_null_field(app):
+    app.sql("""
+        create type pair as (a int, b int);
+        create table items (id int primary key, created_at timestamptz, parent pair);
+        create index on items (parent, created_at);
+        insert into items select n, '2026-05-01'::date + n, row(1, null)::pair from generate_series(1, 5) n
+    """)
+    app.enforce(keep_last={"count": 2, "per": "parent"})
+    assert app.ids() == [4, 5]

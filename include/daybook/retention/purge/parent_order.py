@@ -15,6 +15,7 @@ from daybook.retention.purge.rows import RowPurger
 from daybook.retention.purge.session import PurgeSession
 from daybook.retention.purge.spill import Spill, spilled
 from daybook.retention.selection.target import Target
+from daybook.retention.selection.walk_sql import found_at
 
 # A batch ends once it lists this many rows that stay.
 MOST_KEPT = 100_000
@@ -42,44 +43,43 @@ class RankedPurger(RowPurger):
 
 @dataclass(frozen=True)
 class _Run:
-    """Some rows of one parent."""
+    """Some rows of one parent, and where they lie, as the insides of two arrays."""
 
     count: int
-    places: str
+    rels: str
+    tids: str
 
 
-def ranges_by_parent(
-    conn: Connection, session: PurgeSession, target: Target, wanted: Template
-) -> Iterator[KeyRange]:
+def ranges_by_parent(conn: Connection, session: PurgeSession, target: Target) -> Iterator[KeyRange]:
     """There is no cursor, since a row can move. One that does is for the next pass."""
-    assert target.last_rows and isinstance(target.last_rows.count, int)
-    most_parents = MOST_KEPT // target.last_rows.count
-    query = target.last_rows.runs(target.counted, wanted, min(LONGEST_RUN, session.pace.size))
-    older, kept, going = list[str](), set[str](), 0
+    assert target.last_rows
+    query = target.last_rows.runs(target.counted, target.old, min(LONGEST_RUN, session.pace.size))
+    older, kept, going, staying = list[_Run](), list[_Run](), 0, 0
     with spilled(conn, session, query, RUNS_A_PAGE) as spill:
         for last_rows, run in _with_last_rows(spill):
-            if going and (going + run.count > session.pace.size or len(kept) > most_parents):
-                yield _Listed(_at(target, older), with_last_rows=_at(target, [*older, *kept]))
-                older, kept, going = [], set(), 0
-            older.append(run.places)
-            kept.add(last_rows)
+            if going and (going + run.count > session.pace.size or staying > MOST_KEPT):
+                yield _Listed(_at(target, older), with_last_rows=_at(target, older + kept))
+                older, kept, going, staying = [], [], 0, 0
+            if not kept or kept[-1] is not last_rows[-1]:
+                kept += last_rows
+                staying += sum(each.count for each in last_rows)
+            older.append(run)
             going += run.count
     if going:
-        yield _Listed(_at(target, older), with_last_rows=_at(target, [*older, *kept]))
+        yield _Listed(_at(target, older), with_last_rows=_at(target, older + kept))
 
 
-def _with_last_rows(spill: Spill) -> Iterator[tuple[str, _Run]]:
-    """Each run of older rows, after the places of its parent's last rows."""
-    last_rows = ""
-    for is_first, is_kept, count, places in chain.from_iterable(map(spill.read, spill.pages)):
+def _with_last_rows(spill: Spill) -> Iterator[tuple[list[_Run], _Run]]:
+    """Each run of older rows, after its parent's last rows."""
+    last_rows: list[_Run] = []
+    for is_first, is_kept, *run in chain.from_iterable(map(spill.read, spill.pages)):
         if is_kept:
-            last_rows = places if is_first else f"{last_rows},{places}"
+            last_rows = [*([] if is_first else last_rows), _Run(*run)]
         else:
-            yield last_rows, _Run(count, places)
+            yield last_rows, _Run(*run)
 
 
-def _at(target: Target, places: list[str]) -> Template:
-    """A partition's row that lies at the same place as another's is judged too, which does no harm."""
-    listed = f"{{{','.join(places)}}}"
-    # The planner takes a subquery's array to be short, so it fetches each row and never reads the table.
-    return t"({target.table.name:i}.ctid = any((select {listed:l}::tid[])::tid[]))"
+def _at(target: Target, runs: list[_Run]) -> Template:
+    rels = "{" + ",".join(run.rels for run in runs) + "}"
+    tids = "{" + ",".join(run.tids for run in runs) + "}"
+    return found_at(target.table, t"select unnest({rels:l}::oid[]), unnest({tids:l}::tid[])")

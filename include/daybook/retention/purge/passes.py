@@ -21,15 +21,19 @@ MOST_REMEMBERED = 20_000
 class TablePasses:
     def __init__(self, conn: Connection, session: PurgeSession, target: Target) -> None:
         self._conn, self._session, self._target = conn, session, target
-        self._is_ranked_once = is_ranked_once(target) and not session.plan.storages
-        kind = ObjectPurger if session.plan.storages else RankedPurger if self._is_ranked_once else RowPurger
-        self._purger = kind(session, target)
-        if (replace(target, last_rows=None) if self._is_ranked_once else target).scans_for_each_batch:
-            session.pace.expect_a_scan()
+        self._purger = (ObjectPurger if session.plan.storages else RowPurger)(session, target)
 
     def run(self, cursor: Cursor) -> bool:
         """False where it gave up on locked rows."""
-        self._take(self._target.old, cursor)
+        conn, session, target = self._conn, self._session, self._target
+        if is_ranked_once(target) and not session.plan.storages:
+            # Only the first pass: where the application keeps updating a last row, no list of places holds.
+            self._expect_scans_of(replace(target, last_rows=None))
+            RankedPurger(session, target).take_all(conn, ranges_by_parent(conn, session, target), False)
+            self._expect_scans_of(target)
+        else:
+            self._expect_scans_of(target)
+            self._take(target.old, cursor)
         blocked = self._blocked_by_own_rows()
         while self._revisit():
             # Each level of rows that refer to each other is freed by the one below.
@@ -70,9 +74,12 @@ class TablePasses:
             )
 
     def _take(self, wanted: Template, cursor: Cursor, one_at_a_time: bool = False) -> None:
-        rows = self._conn, self._session, self._target, wanted
-        ranges = ranges_by_parent(*rows) if self._is_ranked_once else walk(*rows, cursor)
+        ranges = walk(self._conn, self._session, self._target, wanted, cursor)
         self._purger.take_all(self._conn, ranges, one_at_a_time)
+
+    def _expect_scans_of(self, target: Target) -> None:
+        if target.scans_for_each_batch:
+            self._session.pace.expect_a_scan()
 
     def _blocked_by_own_rows(self) -> int:
         target, session = self._target, self._session

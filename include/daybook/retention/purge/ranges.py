@@ -135,7 +135,9 @@ def key_ranges(
         return Position(age=position["age"], key=[]) if target.masks(target.table.key) else position
 
     with gate.reading(conn):
-        start = cursor.start or age_where(t"> {value(target.age.unset):q}" if is_age else t"is not null")
+        start = cursor.start or age_where(
+            t"> {value(target.age.unset):q}" if is_age else t"is distinct from null"
+        )
     number, in_tie = 0, False
     while start and start != last:
         with gate.reading(conn):

@@ -38,8 +38,7 @@ class LastRows:
     def is_older(self) -> Template:
         """Than the row that `last_kept` gives."""
         own, kept = joined(", ", (value for value, _ in self._order)), joined(", ", self._order_names)
-        parent = joined(", ", [t"1", *(column.sql for column in self.per)])
-        return t"(({own:q}) < ({kept:q}) and num_nulls({parent:q}) = 0)"
+        return t"(({own:q}) < ({kept:q}) and {self._has_parent:q})"
 
     def last_kept(self, counted: Template, among: Template, is_everywhere: bool = False) -> SharedValues:
         """For a row of `among`. The server holds an entry for each parent, so many are better `as_join`."""
@@ -74,17 +73,19 @@ class LastRows:
     def runs(self, counted: Template, wanted: Template, longest: int) -> Template:
         """Parent by parent and newest first, where the last rows lie, and the `wanted` ones beyond them.
 
-        Each result is [whether it is the parent's first, whether its rows stay, their number, their ctids].
+        Each result is [whether it is the parent's first, whether its rows stay, their number, their tables,
+        their ctids].
         """
-        counted, per = t"{counted:q} and {self.by.sql:q} is not null", key_row(self.per)
+        counted, per = self._with_a_place(counted), key_row(self.per)
         parent = joined(", ", self._per_names)
         return (
-            t"select json_build_array(min(place) = 1, is_kept, count(*), btrim(array_agg(tid)::text, '{{}}'))"
-            t" from (select {per:q}, {self.table.name:i}.ctid, {wanted:q},"
+            t"select json_build_array(min(place) = 1, is_kept, count(*),"
+            t" btrim(array_agg(rel)::text, '{{}}'), btrim(array_agg(tid)::text, '{{}}'))"
+            t" from (select {per:q}, {self.table.name:i}.tableoid, {self.table.name:i}.ctid, {wanted:q},"
             t"  row_number() over (partition by {per:q} order by {self._newest_first:q})"
             t"  from {self.table.id:i} where {counted:q}"
             t"  and {self._is_of(self._parents(counted, wanted, True)):q}"
-            t" ) daybook_placed ({parent:q}, tid, is_wanted, place),"
+            t" ) daybook_placed ({parent:q}, rel, tid, is_wanted, place),"
             t" lateral (select place <= {self._count:q} as is_kept) daybook_fate where is_kept or is_wanted"
             t" group by {parent:q}, is_kept, (place - 1) / {longest:l} order by {parent:q}, min(place)"
         )
@@ -96,9 +97,20 @@ class LastRows:
 
     def _limits(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
         """Each parent's name, with its last kept row. `is_everywhere` says that `among` is no mere batch."""
-        counted = t"{counted:q} and {self.by.sql:q} is not null"
+        counted = self._with_a_place(counted)
         parents = self._parents(counted, among, is_everywhere)
-        return (self._looked_up if self.finds_parents else self._ranked)(counted, parents)
+        if self.finds_parents:
+            return self._looked_up(counted, parents)
+        if self.within or (is_everywhere and not isinstance(self.count, int)):
+            return self._ranked(t"{counted:q} and {self.within or t'true':q}")
+        return self._ranked(t"{counted:q} and {self._is_of(parents):q}")
+
+    def _with_a_place(self, counted: Template) -> Template:
+        return t"{counted:q} and {self.by.sql:q} is not null and {self._has_parent:q}"
+
+    @property
+    def _has_parent(self) -> Template:
+        return t"num_nulls({joined(', ', [t'1', *(column.sql for column in self.per)]):q}) = 0"
 
     def _parents(self, counted: Template, among: Template, is_everywhere: bool) -> Template:
         """The name and the columns of each that may have too many rows. 1.0 and 1.00 are two names of one."""
@@ -106,7 +118,8 @@ class LastRows:
             return t"select ''::text"
         table, per = self.table.id, key_row(self.per)
         if not (is_everywhere and isinstance(self.count, int)):
-            return t"select distinct {self._name:q}, {per:q} from {table:i} where {among:q}"
+            rows = t"from {table:i} where {among:q} and {self._has_parent:q}"
+            return t"select distinct {self._name:q}, {per:q} {rows:q}"
         # Counting is far quicker than looking up, and after a run few parents have too many.
         columns = joined(", ", self._per_names)
         return (
@@ -117,10 +130,10 @@ class LastRows:
         )
 
     def _is_of(self, parents: Template) -> Template:
-        return (
-            t"({key_row(self.per):q}) in (select {joined(', ', self._per_names):q} from ({parents:q})"
-            t" daybook_parents (daybook_name, {joined(', ', self._per_names):q}))"
-        )
+        """IS TRUE has them hashed. As a join on a low estimate, they would be gone through for each row."""
+        names = joined(", ", self._per_names)
+        listed = t"select {names:q} from ({parents:q}) daybook_parents (daybook_name, {names:q})"
+        return t"(({key_row(self.per):q}) in ({listed:q})) is true"
 
     def _looked_up(self, counted: Template, parents: Template) -> Template:
         table, names = self.table, self._per_names
@@ -143,13 +156,13 @@ class LastRows:
             t" offset greatest(daybook_count, 1) - 1 limit 1) daybook_row where daybook_count > 0"
         )
 
-    def _ranked(self, counted: Template, parents: Template) -> Template:
+    def _ranked(self, counted: Template) -> Template:
         """It reads the table once, where looking up each parent would read it for each."""
         per, names = key_row(self.per), self._order_names
         parent, order = joined(", ", self._per_names), joined(", ", names)
         columns, count = t"daybook_name, {parent:q}, {order:q}", self._count
         values = t"{self._name:q}, {per:q}, {self._named_order:q}"
-        source = t"from {self.table.id:i} where {counted:q} and {self.within or self._is_of(parents):q}"
+        source = t"from {self.table.id:i} where {counted:q}"
         rows = t"(select {values:q} {source:q}) daybook_rows ({columns:q})"
         if not isinstance(self.count, int):
             place = t"row_number() over (partition by {per:q} order by {self._newest_first:q})"

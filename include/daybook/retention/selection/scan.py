@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from string.templatelib import Template
 
-from daybook.common.sql import any_of
+from daybook.common.sql import any_of, joined
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.target import EVERY_ROW, Target
+
+_SYSTEM_COLUMNS = ("tableoid", "ctid", "xmin", "xmax", "cmin", "cmax")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Scan:
         """A FROM list."""
         target, rows = self.target, t"{self.target.table.id:i}"
         old = target.old_among(self.among)
+        if target.period or target.last_rows:
+            # A join hides the system columns from a user's SQL that names them without their table.
+            system = joined(", ", (t"{target.table.name:i}.{name:i}" for name in _SYSTEM_COLUMNS))
+            rows += t" cross join lateral (select {system:q}) daybook_system"
         if (last := target.last_rows) and "among_last" not in self.ignoring:
             if self._has_full_join:
                 rows += last.as_join(target.counted, old, target.version.rule.has_cutoff)
