@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -95,6 +95,8 @@ class Dispatcher:
         self._closing = self._in_a_copy = False
         self._failing_since: float | None = None
         self._waits_for = ""
+        self._durations: deque[float] = deque(maxlen=1000)
+        """Of the latest exchanges that had something to record."""
         self._recorders: dict[str | None, SuccessRecorder] = {}
         self._clock = datetime.now(UTC), monotonic()
         self._exchanged_at = self._hurry_until = 0.0
@@ -167,10 +169,11 @@ class Dispatcher:
 
     async def _exchange(self) -> QueueStatus | None:
         """None where the database is away. What was to be recorded is then kept for the next call."""
-        since_last, self._exchanged_at = monotonic() - self._exchanged_at, monotonic()
+        self._exchanged_at = monotonic()
         max_new = 0 if self._closing else min(NEW_ENDPOINTS_AT_ONCE, MAX_ENDPOINTS - len(self._senders))
         turn_began = monotonic() - TURN_SECONDS
-        ration = rations.short(since_last) if monotonic() < self._hurry_until else rations.USUAL
+        hurries = monotonic() < self._hurry_until
+        ration = rations.short(min(self._durations, default=0)) if hurries else rations.USUAL
         held = ration.reports(
             self._senders, lambda sender: not self._closing and (max_new > 0 or sender.opened_at > turn_began)
         )
@@ -194,6 +197,7 @@ class Dispatcher:
         self._failing_since, self._clock = None, (status.now, monotonic())
         self._results.forget(recorded)
         if recorded:
+            self._durations.append(monotonic() - self._exchanged_at)
             self._progress.advance(recorded)
         for sender in self._senders.values():
             sender.reported(heard=True)

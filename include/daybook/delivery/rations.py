@@ -13,8 +13,8 @@ from daybook.ledger.reminders.claims import EndpointReport
 LONGEST_WAIT_SECONDS = 1
 """For a turn. After much longer, the endpoint's connections would be closed as idle."""
 FEWEST_DELIVERIES = 40
-SLOWEST_RATE = 4000
-"""Deliveries a second, for all backlogs together."""
+DELIVERIES_A_SECOND = 6000
+"""Of the time that even a short exchange takes."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ class Ration:
 USUAL = Ration(endpoints=200, deliveries=10_000, read_ahead=3000)
 
 
-def short(since_last: float) -> Ration:
+def short(quickest: float) -> Ration:
     """While events come due at once, since each waits for the exchange under way and then for its own.
 
-    It grows with the seconds since the last one began, or a distant database would starve the backlogs.
+    It grows with the seconds of the quickest recent exchange, or a distant database would starve backlogs.
     """
-    deliveries = max(FEWEST_DELIVERIES, int(min(since_last, 0.25) * SLOWEST_RATE))
+    deliveries = max(FEWEST_DELIVERIES, int(quickest * DELIVERIES_A_SECOND))
     return Ration(deliveries // FIRST_CLAIM, deliveries, read_ahead=300)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -45,7 +45,8 @@ class Scanner:
     stop: threading.Event
     on_step: Callable[[], None] = lambda: None
     on_look: Callable[[scans.Unscanned], None] = lambda _: None
-    fan_out: Steps = events.fan_out
+    beside_top_up: bool = False
+    """In a worker. Its top-up is the second connection, and new events must wait for no long step."""
 
     def scan(self, origin: runs.Origin, past: tuple[datetime, datetime] | None = None) -> runs.Run:
         """Scans the live window, or a past one. Raises Busy while another scan of its kind is at work."""
@@ -127,9 +128,10 @@ class Scanner:
             reading = {
                 name: threads.submit(self._read_source, lease, scan, window, name) for name in self.sources
             }
-            with self._second_connection(lease, scan, progress):
+            fan_out = events.fan_out_in_small_steps if self.beside_top_up else events.fan_out
+            with nullcontext() if self.beside_top_up else self._second_connection(lease, scan, progress):
                 phase("rules", rules.fire_due(conn, scan))
-                phase("events", self.fan_out(conn, scan))
+                phase("events", fan_out(conn, scan))
             phase("subscribers", events.fan_in(conn, scan))
             phase("sources", (0 for _ in as_completed(reading.values())))
         faults = [f'source "{name}": {fault}.' for name, task in reading.items() if (fault := task.result())]
@@ -146,7 +148,7 @@ class Scanner:
                 return
             with self.database.connect() as conn:
                 while not finished.is_set():
-                    self._follow(self.fan_out(conn, scan), lease, progress)
+                    self._follow(events.fan_out(conn, scan), lease, progress)
                     finished.wait(0.2)
 
         with ThreadPoolExecutor(1, "fan-out") as thread:

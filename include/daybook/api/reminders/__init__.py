@@ -55,7 +55,6 @@ from daybook.ledger.runs import Origin, Run
 from daybook.ledger.upgrade import migrate
 from daybook.reminders import health as scan_health
 from daybook.reminders import windows, zone_data
-from daybook.reminders.events import fan_out_in_small_steps
 from daybook.reminders.recording import ScanStopped
 from daybook.reminders.scan import Scanner
 from daybook.reminders.sources import MAX_NAME_BYTES
@@ -177,7 +176,7 @@ class Reminders:
         with keeping_connections(self._daybook.database) as database:
             scanner, nudge = replace(self._scanner(shift.over), database=database), Nudge()
             with (
-                _scanning_each_tick(replace(scanner, fan_out=fan_out_in_small_steps), shift),
+                _scanning_each_tick(replace(scanner, beside_top_up=True), shift),
                 self._topping_up(replace(scanner, on_step=shift.topping_up.beat), nudge, shift.topping_up),
             ):
                 options = {"counts": shift.counts, "leave": shift.over, "pulse": shift.sending}
