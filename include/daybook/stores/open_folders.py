@@ -54,7 +54,7 @@ class OpenFolders:
 
 
 def _walk(descriptor: int, folder: str, depth: int | None) -> Iterator[Page]:
-    with os.scandir(descriptor) as listing:
+    with suppress(FileNotFoundError), os.scandir(descriptor) as listing:
         items: Sequence[os.DirEntry[str]] = ()
         for items in itertools.batched(listing, PAGE, strict=False):
             yield folder, items

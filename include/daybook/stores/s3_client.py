@@ -48,6 +48,7 @@ _OPTIONS = {
     "max_pool_connections": 64,
     "parameter_validation": False,
     "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
 }
 _NO_KEY = "daybook-listing"
 

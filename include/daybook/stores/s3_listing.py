@@ -30,30 +30,32 @@ def read_page(body: bytes) -> dict[str, Any]:
         root, back = ElementTree.fromstring(body), {}
     except ElementTree.ParseError:
         root, back = ElementTree.fromstring(_FORBIDDEN.sub(_stand_in, body)), _BACK
-    space = root.tag[: root.tag.find("}") + 1]
-    if root.tag == f"{space}Error":
-        raise ValueError("it is an error")
-    is_encoded = root.findtext(f"{space}EncodingType") == "url"
+    # A proxy's own page must not pass for an empty bucket.
+    truncated = root.findtext("{*}IsTruncated")
+    if truncated not in ("true", "false") or root.find("{*}Error") is not None:
+        raise ValueError("it is no listing")
+    is_encoded = root.findtext("{*}EncodingType") == "url"
 
     def key(text: str) -> str:
         text = text.translate(back) if back else text
         return unquote_plus(text) if is_encoded else text
 
     def item(element: ElementTree.Element) -> dict[str, Any]:
-        fields: dict[str, Any] = {child.tag.removeprefix(space): child.text or "" for child in element}
+        fields: dict[str, Any] = {child.tag.rpartition("}")[2]: child.text or "" for child in element}
         fields["Key"] = key(fields["Key"])
         fields["LastModified"] = datetime.fromisoformat(fields["LastModified"])
         fields["IsLatest"] = fields.get("IsLatest") == "true"
-        if "Size" in fields:
-            fields["Size"] = int(fields["Size"])
+        # Having no size is what tells a marker, and MinIO gives its markers one.
+        if (size := fields.pop("Size", None)) and not element.tag.endswith("DeleteMarker"):
+            fields["Size"] = int(size)
         return fields
 
-    page: dict[str, Any] = {name: list(map(item, root.findall(space + tag))) for name, tag in _GROUPS.items()}
-    folders = root.iterfind(f"{space}CommonPrefixes/{space}Prefix")
+    page: dict[str, Any] = {name: list(map(item, root.findall("{*}" + tag))) for name, tag in _GROUPS.items()}
+    folders = root.iterfind("{*}CommonPrefixes/{*}Prefix")
     page["CommonPrefixes"] = [{"Prefix": key(folder.text or "")} for folder in folders]
-    page["IsTruncated"] = root.findtext(f"{space}IsTruncated") == "true"
+    page["IsTruncated"] = truncated == "true"
     for name in ("NextContinuationToken", "NextVersionIdMarker"):
-        if text := root.findtext(space + name):
+        if text := root.findtext("{*}" + name):
             page[name] = text.translate(back)
     return page
 

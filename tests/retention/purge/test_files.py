@@ -1,10 +1,13 @@
+import errno
 import os
 from datetime import UTC, datetime
 
 import pytest
 
+from daybook.airflow.connections import AirflowServices
 from daybook.common.errors import Refused
 from daybook.retention.holds import release_holds
+from daybook.stores import open_store
 from sandbox.s3_stub import error
 
 CUTOFF = datetime(2026, 7, 13, tzinfo=UTC).timestamp()
@@ -169,3 +172,25 @@ def test_a_folder_that_cannot_matter_is_not_opened(app, logs, monkeypatch, patte
     app.run()
     assert logs.stat().st_ino in opened
     assert (logs / closed).stat().st_ino not in opened
+
+
+def test_a_folder_that_vanishes_once_it_is_open_ends_no_other_folders_listing(tmp_path, monkeypatch):
+    """As a FUSE or network mount may answer. A local disk gives an empty listing."""
+    for name in "abcd":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "f").touch()
+    scandir, calls = os.scandir, []
+
+    def vanishing(folder):
+        calls.append(folder)
+        if len(calls) == 2:
+            raise FileNotFoundError(errno.ENOENT, "No such file or directory")
+        return scandir(folder)
+
+    store = open_store(f"file://{tmp_path}/", None, AirflowServices())
+    store.check()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", vanishing)
+        patch.setattr(store, "check", lambda: None)
+        found = list(store.entries())
+    assert len(found) == 3

@@ -387,3 +387,22 @@ def test_a_claim_on_a_value_that_no_longer_names_a_key_is_let_go(app, s3, upload
     """)
     app.fails("1: 'gs://uploads/k1' is outside")
     assert (app.ids(), app.claimed(), s3.removed) == ([1, 3], [], ["k2"])
+
+
+def test_a_locked_twin_does_not_go_without_its_new_object(app, s3, database, monkeypatch):
+    app.items(2, 1, "twin int")
+    app.sql("alter table items drop constraint items_pkey; update items set twin = id / 3")
+    app.sql("update items set key = null where id = 2")
+    s3.put({"k1": b"", "k3": b""})
+    app.approved(object={"store": "s3://uploads/", "key": "key"}, identity=["twin"])
+    lock = claim_purger.ClaimPurger.lock
+
+    def lock_amid_an_upload(*arguments):
+        monkeypatch.setattr(claim_purger.ClaimPurger, "lock", lock)
+        s3.put({"k2": b""})
+        with database.connect() as other, other.transaction():
+            other.execute("update items set key = 'k2' where id = 2")
+            return lock(*arguments)
+
+    monkeypatch.setattr(claim_purger.ClaimPurger, "lock", lock_amid_an_upload)
+    assert (app.run().status, app.ids(), list(s3.objects)) == ("verified", [3], ["k3"])

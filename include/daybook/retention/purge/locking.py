@@ -13,7 +13,7 @@ from daybook.retention.purge import guards
 from daybook.retention.selection import large_objects
 from daybook.retention.selection.edges import Edge
 from daybook.retention.selection.protection import Protection
-from daybook.retention.selection.scan import Scan
+from daybook.retention.selection.row_scan import RowScan
 from daybook.retention.selection.target import Target
 
 # The rows that one transaction may reach below its records: in all, and for each record.
@@ -49,21 +49,23 @@ class BatchLocks:
         )
 
     def on_range(self, conn: Connection, protection: Protection, among: Template) -> tuple[Template, int]:
-        """Locks all that may go, or raises. Returns a test for these rows, and their number.
-
-        Call outside any savepoint, since a locked row bears the id of the transaction that locked it.
-        """
+        """Locks all that may go, or raises. Returns a test for these rows, and their number."""
         table, last = self._target.table, self._target.last_rows
         is_ranked = ["among_last"] if last and last.within else []
-        scan = Scan(self._target, protection, among, self.left_to_the_delete + is_ranked)
+        scan = RowScan(self._target, protection, among, self.left_to_the_delete + is_ranked)
         count = scalar(
             conn,
             t"select count(*) from (select from {scan.rows:q} where {scan.eligible:q}"
             t" for update of {table.name:i} nowait) daybook_locked",
         )
+        return t"({among:q} and {self.is_ours:q})", int(count)
+
+    @property
+    def is_ours(self) -> Template:
+        """True for a row that this transaction has locked outside any savepoint, since it bears its id."""
         # CASE keeps the planner from taking them for few.
-        is_ours = t"case {table.name:i}.xmax when (select pg_current_xact_id()::xid) then true else false end"
-        return t"({among:q} and {is_ours:q})", int(count)
+        xmax = t"{self._target.table.name:i}.xmax"
+        return t"case {xmax:q} when (select pg_current_xact_id()::xid) then true else false end"
 
     def below(
         self, conn: Connection, protection: Protection, locked: Template, most: int | None

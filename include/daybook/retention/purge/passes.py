@@ -11,7 +11,7 @@ from daybook.retention.purge.ranges import Cursor
 from daybook.retention.purge.rows import RowPurger
 from daybook.retention.purge.session import PurgeSession
 from daybook.retention.purge.walks import walk
-from daybook.retention.selection.scan import Scan
+from daybook.retention.selection.row_scan import RowScan
 from daybook.retention.selection.target import EVERY_ROW, Target
 
 # Up to this many rows are remembered by key, so that rows which become eligible later keep no run going.
@@ -49,7 +49,7 @@ class TablePasses:
         owed, remembered, fewest, give_up_at = EVERY_ROW, False, None, 0.0
         while True:
             all_settled = settle_claims(conn, session, self._target)
-            scan = Scan(self._target, session.gate.reload_holds(conn), owed)
+            scan = RowScan(self._target, session.gate.reload_holds(conn), owed)
             given_up = self._target.was_given_up(session.run.id)
             wanted = t"{scan.eligible:q} and not {given_up:q}"
             remaining = self._count(scan, wanted)
@@ -85,10 +85,10 @@ class TablePasses:
         target, session = self._target, self._session
         if not target.waits_for_own_rows:
             return 0
-        scan = Scan(target, session.gate.reload_holds(self._conn))
+        scan = RowScan(target, session.gate.reload_holds(self._conn))
         return self._count(scan, t"{scan.old:q} and {scan.reason:q} = 'referenced'")
 
-    def _count(self, scan: Scan, wanted: Template) -> int:
+    def _count(self, scan: RowScan, wanted: Template) -> int:
         with self._session.gate.reading(self._conn):
             # A count can step over the rows that just went in parallel, which a search for one cannot.
             return int(scalar(self._conn, t"select count(*) from {scan.rows:q} where {wanted:q}"))

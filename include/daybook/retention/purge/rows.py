@@ -161,6 +161,10 @@ class RowPurger:
         with archiving(conn, session, target) as (protection, archive_files):
             wanted = target.eligible(protection, self._among(batch, batch.keys), self._left_to_the_delete)
             locked = self.lock(conn, batch, wanted)
+            if not target.table.key_is_unique:
+                # Rows go by their key, so one that was skipped would go with its twin.
+                skipped = set(self.keys_where(conn, t"{wanted:q} and not {self._locks.is_ours:q}"))
+                locked = [key for key in locked if key not in skipped]
             leaves = self._locks.below(conn, protection, self._among(batch, locked), most)
             batch.gone = self._delete_locked(conn, batch, locked, protection, archive_files, leaves)
             suppressed = []

@@ -12,7 +12,7 @@ from daybook.retention.selection import unowned
 from daybook.retention.selection.preflight import Plan
 from daybook.retention.selection.protection import Protection
 from daybook.retention.selection.reach import frozen_reach
-from daybook.retention.selection.scan import Scan
+from daybook.retention.selection.row_scan import RowScan
 from daybook.retention.selection.target import Target
 from daybook.retention.transactions import reading
 
@@ -68,7 +68,7 @@ def _count_rows(conn: Connection, plan: Plan, target: Target, report: Report) ->
     protection = Protection.load(conn, plan.policies.has_ledger)
     eligible = target.eligible(protection)
     old, age = target.old, target.age
-    scan = Scan(target, protection)
+    scan = RowScan(target, protection)
     tallies, tenants = tally_reasons(conn, scan)
     report.reasons |= tallies
     report.tenants, report.tenants_not_listed = tenants.largest, tenants.not_listed

@@ -12,7 +12,7 @@ from daybook.retention.catalog.expressions import Computed
 from daybook.retention.catalog.keys import key_text
 from daybook.retention.policy.surge import ALWAYS_ALLOWED
 from daybook.retention.selection.ages import NoAge
-from daybook.retention.selection.scan import Scan
+from daybook.retention.selection.row_scan import RowScan
 from daybook.retention.selection.target import Target
 from daybook.stores.interface import Entry
 
@@ -63,7 +63,7 @@ def tally_rows(conn: Connection, target: Target, condition: Template, rows: Temp
     return _tallies(conn, target, groups).get("all", Tally())
 
 
-def tally_eligible(conn: Connection, scan: Scan) -> Tally:
+def tally_eligible(conn: Connection, scan: RowScan) -> Tally:
     return tally_rows(conn, scan.target, scan.eligible, scan.rows)
 
 
@@ -75,7 +75,7 @@ def tally_undated(
     )
 
 
-def tally_reasons(conn: Connection, scan: Scan) -> tuple[dict[str, Tally], TenantSplit]:
+def tally_reasons(conn: Connection, scan: RowScan) -> tuple[dict[str, Tally], TenantSplit]:
     """Both at once, so that the old rows are judged only once."""
     target, split = scan.target, TenantSplit()
     tenant = target.tenant_text if target.tenant else None

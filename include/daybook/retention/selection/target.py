@@ -50,7 +50,7 @@ class Target:
     """Tenants that the surge brake has stopped."""
     has_ledger: bool = True
     is_joined: bool = False
-    """For a `Scan`, whose FROM list has the values that rows share."""
+    """For a `RowScan`, whose FROM list has the values that rows share."""
 
     @property
     def shape_query(self) -> Template:
@@ -249,5 +249,5 @@ class Target:
 
 
 def _not_true(test: Template) -> Template:
-    """With IS NOT TRUE, the planner would turn a `Scan`'s outer join into an inner one."""
+    """With IS NOT TRUE, the planner would turn a `RowScan`'s outer join into an inner one."""
     return t"not coalesce({test:q}, false)"

@@ -14,7 +14,7 @@ from daybook.retention.report.tallies import Tally, tally_eligible, tally_object
 from daybook.retention.selection import unowned
 from daybook.retention.selection.preflight import Plan
 from daybook.retention.selection.protection import Protection
-from daybook.retention.selection.scan import Scan
+from daybook.retention.selection.row_scan import RowScan
 from daybook.retention.selection.target import Target
 from daybook.retention.transactions import SETTINGS, reading
 
@@ -34,7 +34,7 @@ def remainder(conn: Connection, plan: Plan, run: Run) -> Remainder:
     look = run.detail.get("look") if run.detail.get("swept") == "done" else None
     if target := plan.target:
         with reading(conn, plan.setup):
-            left = owed = tally_eligible(conn, Scan(target, Protection.load(conn)))
+            left = owed = tally_eligible(conn, RowScan(target, Protection.load(conn)))
             if left.count and look:
                 owed = _owed_rows(conn, target, run, left, look)
         left.oldest = left.oldest and target.age.instant(left.oldest)
@@ -52,7 +52,7 @@ def oldest_eligible(conn: Connection, plan: Plan, run: Run) -> datetime | None:
     if target := plan.target:
         with suppress(errors.QueryCanceled), conn.transaction(force_rollback=True):
             conn.execute(f"{SETTINGS}{plan.setup}set local statement_timeout = {QUICK_LOOK_MS}".encode())
-            oldest = tally_eligible(conn, Scan(target, Protection.load(conn))).oldest
+            oldest = tally_eligible(conn, RowScan(target, Protection.load(conn))).oldest
             return oldest and target.age.instant(oldest)
     return None
 
@@ -75,7 +75,7 @@ def _owed_rows(conn: Connection, target: Target, run: Run, left: Tally, look: di
             # So was one that enough such rows are newer than.
             beyond = last.beyond(t"{target.counted:q} and {unchanged:q}", target.old, is_everywhere=True)
             tests.append(t"{unchanged:q} and {beyond:q}")
-    scan = Scan(target, protection)
+    scan = RowScan(target, protection)
     return tally_rows(conn, target, t"{scan.eligible:q} and coalesce({any_of(tests):q}, false)", scan.rows)
 
 

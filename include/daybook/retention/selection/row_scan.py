@@ -13,7 +13,7 @@ _SYSTEM_COLUMNS = ("tableoid", "ctid", "xmin", "xmax", "cmin", "cmax")
 
 
 @dataclass(frozen=True)
-class Scan:
+class RowScan:
     """It judges as its target does, and works out once what many rows share. Its tests need its `rows`."""
 
     target: Target
