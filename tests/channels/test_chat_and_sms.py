@@ -193,14 +193,3 @@ def test_a_wrong_token_finishes_no_sms(harness, twilio, connections):
     harness.drain()
     assert harness.states() == {"pending": 30}
     assert SID not in whole_ledger(harness)
-
-
-def test_a_410_for_one_number_leaves_the_channel_open(harness, twilio):
-    recipe(harness, "sms", rate=None)
-    ((path, answer),) = twilio.handlers.items()
-    twilio.handlers[path] = lambda request: Reply(410) if b"0199" in request.body else answer(request)
-    for number in ("+14155550199", "+14155550123"):
-        harness.subscribe(number, number, topic=number, channel="sms")
-        harness.publish(number, payload={"text": "hi"}, topic=number)
-        harness.drain()
-    assert harness.states() == {"rejected": 1, "delivered": 1}

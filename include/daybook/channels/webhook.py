@@ -31,7 +31,7 @@ KEPT_CHARACTERS = 200
 
 _DELIVERED = {status: Outcome("delivered", status) for status in range(200, 300)}
 _NOT_LET_IN = (401, 403, 404)
-_FAULTS_OF_A_REQUEST = (400, 410, 413, 422)
+_FAULTS_OF_A_REQUEST = (400, 413, 422)
 
 
 class WebhookChannel:
@@ -86,9 +86,7 @@ class WebhookChannel:
             self._credentials.forget(credentials)
         outcome = _judge(reply, delivery, post)
         # One bad phone number says nothing about the service that all subscribers share.
-        if self._is_shared and reply.status in _FAULTS_OF_A_REQUEST:
-            return [replace(outcome, gone=False, own_fault=True)]
-        return [outcome]
+        return [replace(outcome, own_fault=self._is_shared and reply.status in _FAULTS_OF_A_REQUEST)]
 
     async def close(self) -> None:
         self._client.close()
