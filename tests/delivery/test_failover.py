@@ -1,5 +1,7 @@
 """A worker outlasts a server that turns read-only, and a connection that stops answering."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 
@@ -100,6 +102,7 @@ def test_a_worker_carries_on_when_all_its_connections_stop_answering(harness, ba
 def test_a_lock_on_the_queue_is_waited_out_and_not_taken_for_silence(harness, database, monkeypatch, caplog):
     monkeypatch.setattr(silence, "SILENCE_SECONDS", 3)
     monkeypatch.setattr("daybook.delivery.dispatcher.CONTENTION_SECONDS", 0)
+    harness.conn.execute(t"alter database {harness.conn.info.dbname:i} set statement_timeout = 900")
     harness.subscribe()
     harness.publish()
     with database.connect() as maintenance:
@@ -121,3 +124,42 @@ def test_a_statement_that_is_given_up_leaves_no_session_waiting(database, conn):
             waiting.execute("select pg_advisory_xact_lock(1)")
         blocked = "select exists (select from pg_locks where pid = %s and not granted)"
         wait_until(lambda: not scalar(conn, blocked, pid), "the wait to end")
+
+
+def test_a_cancel_wins_over_a_claim_that_waited_for_a_lock(harness, hooks, database):
+    harness.configure({"rate": 100})
+    harness.subscribe()
+    harness.publish()
+    harness.scan()
+    has_waited = """select exists (select from pg_stat_activity where datname = current_database()
+                    and wait_event_type = 'Lock' and clock_timestamp() - query_start > '1 second')"""
+    with ThreadPoolExecutor(1) as thread, database.connect() as maintenance:
+        maintenance.execute("begin; select from daybook.endpoints for no key update")
+        sending = thread.submit(harness.send)
+        wait_until(lambda: harness.value(has_waited), "the exchange to wait")
+        assert harness.call("cancel", "order:1")
+        maintenance.execute("commit")
+        sending.result()
+    assert (hooks.requests, harness.states()) == ([], {"cancelled": 1})
+
+
+def test_a_database_that_is_always_slow_still_has_its_claims_sent(harness, monkeypatch):
+    monkeypatch.setattr("daybook.delivery.dispatcher.STALE_SECONDS", 0)
+    harness.subscribe()
+    harness.publish_many(20)
+    harness.drain()
+    assert harness.states() == {"delivered": 20}
+
+
+def test_a_worker_stops_while_the_queue_is_locked(harness, database, monkeypatch, caplog):
+    monkeypatch.setattr(silence, "SILENCE_SECONDS", 3)
+    monkeypatch.setattr("daybook.delivery.worker.HAND_BACK_SECONDS", 0.2)
+    harness.subscribe()
+    harness.publish()
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as thread, database.connect() as maintenance:
+        maintenance.execute("begin; lock daybook.lanes in share mode")
+        working = thread.submit(harness.reminders.serve, "tester", stop)
+        wait_until(lambda: "lock timeout" in caplog.text, "the wait")
+        stop.set()
+        wait_until(working.done, "the worker to stop")

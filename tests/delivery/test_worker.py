@@ -63,6 +63,7 @@ def test_stuck_endpoints_share_a_limit_and_leave_room_for_a_quick_one(harness, h
     monkeypatch.setattr(widening, "KEPT_FOR_QUICK", 294)
     harness.configure({"timeout": "1 hour"})
     gates = [Gate(hooks, f"/stuck{n}") for n in range(5)]
+    monkeypatch.setattr(widening.Widening, "share", 0)
     for n in range(5):
         harness.subscribe(f"stuck{n}", topic="flood")
     harness.subscribe("ada")
@@ -77,6 +78,24 @@ def test_stuck_endpoints_share_a_limit_and_leave_room_for_a_quick_one(harness, h
         for gate in (*gates, quick):
             gate.open()
         harness.wait_for(delivered=350)
+
+
+def test_stuck_endpoints_leave_a_slow_one_its_share(harness, hooks, monkeypatch):
+    monkeypatch.setattr(widening, "MOST_FURTHER", 18)
+    monkeypatch.setattr(widening, "KEPT_FOR_QUICK", 0)
+    harness.configure({"timeout": "1 hour"})
+    gates = [Gate(hooks, f"/{name}") for name in ("stuck0", "stuck1", "ada")]
+    for n in range(2):
+        harness.subscribe(f"stuck{n}", topic="flood")
+    harness.subscribe("ada")
+    harness.publish_many(20, "flood")
+    with harness.worker():
+        hooks.wait_for(2 + 18)
+        harness.publish_many(20)
+        hooks.wait_for(1 + 18 // 3, "/ada")
+        for gate in gates:
+            gate.open()
+        harness.wait_for(delivered=60)
 
 
 def test_backlogs_take_turns_to_claim_and_each_delivery_goes_once(harness, hooks, monkeypatch):

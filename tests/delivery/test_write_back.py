@@ -1,14 +1,19 @@
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import timedelta
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from daybook.api.deliveries import DeliveryFilter
 from daybook.common.errors import DaybookError
+from daybook.ledger import kept_connections, silence
+from daybook.ledger.database import Database
 from daybook.ledger.reminders import write_backs
 from sandbox.process import wait_until
 from sandbox.receiver import Reply
+from sandbox.relay import relay
 from tests.reminders.harness import QUICK_RETRY
 from tests.reminders.test_concurrent_calls import session
 
@@ -305,3 +310,76 @@ def test_finding_the_last_recipient_does_not_read_all_who_have_had_it(billing):
         before = billing.value(read)
         assert billing.call("is_last_recipient", "bill:1", 7) is False
         assert billing.value(read) - before < 50
+
+
+def ada_sent_and_bob_waiting(billing, hooks):
+    for payer in ("ada", "bob"):
+        bill(billing, 1, payer=payer)
+    billing.conn.execute(t"update bills set url = {hooks.script('/bob', Reply(410))} where payer = 'bob'")
+    billing.drain()
+
+
+def test_last_is_not_run_again_for_a_recipient_who_is_being_sent_it_again(billing, hooks):
+    billing.conn.execute("create table log (subscriber text, last boolean, sent boolean)")
+    billing.configure(
+        {"retry": {"first_delay": "1 hour"}},
+        sources={
+            "bills": {
+                "query": f"{QUERY} or :resend",
+                "on_delivered": "insert into log values (:subscriber, :last, :sent)",
+            }
+        },
+    )
+    ada_sent_and_bob_waiting(billing, hooks)
+    hooks.script("/hook", Reply(503))
+    assert billing.call("resend", "ada", billing.delivery(subscriber="ada")["id"])
+    billing.drain()
+    billing.context.deliveries.dismiss(DeliveryFilter(subscriber="bob"), "grace")
+    billing.drain()
+    assert [tuple(row.values()) for row in billing.conn.execute("table log")] == [
+        ("ada", False, True),
+        ("bob", True, False),
+    ]
+
+
+def test_last_comes_true_after_the_source_is_renamed(billing, hooks):
+    configure(billing, statement := f"{MARK} and :last")
+    ada_sent_and_bob_waiting(billing, hooks)
+    billing.configure(
+        {"retry": QUICK_RETRY}, sources={"invoices": {"query": QUERY, "on_delivered": statement}}
+    )
+    billing.drain()
+    billing.context.deliveries.dismiss(DeliveryFilter(subscriber="bob"), "grace")
+    billing.drain()
+    billing.drain()
+    assert marks(billing) == [1, 1]
+
+
+def test_write_backs_go_on_when_all_connections_stop_answering(billing, hooks, server, monkeypatch):
+    monkeypatch.setattr(silence, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(kept_connections, "PING_SECONDS", 0.2)
+    monkeypatch.setattr("daybook.delivery.write_back.SLOW_SECONDS", 0.1)
+    source = {"query": QUERY, "on_delivered": f"{MARK} and :last", "timeout": "2 seconds"}
+    billing.configure({"retry": QUICK_RETRY}, sources={"bills": source})
+    ada_sent_and_bob_waiting(billing, hooks)
+    direct, owe_last, looks = billing.context, write_backs.owe_last, []
+    monkeypatch.setattr(write_backs, "owe_last", lambda *given: looks.append(1) or owe_last(*given))
+    with relay(server.port) as balancer:
+        database = Database(make_conninfo(direct.database.dsn, port=balancer.port))
+        billing.context = replace(direct, database=database)
+        billing.subscribe("eve")
+        with billing.worker():
+            billing.publish()
+            wait_until(lambda: looks and hooks.at("/eve"), "the worker to be under way")
+            balancer.go_quiet()
+            direct.deliveries.dismiss(DeliveryFilter(subscriber="bob"), "grace")
+            wait_until(lambda: marks(billing) == [1, 1], "the statement with :last")
+
+
+def test_a_success_is_recorded_though_its_write_back_gets_no_answer(billing, monkeypatch):
+    monkeypatch.setattr(silence, "SILENCE_SECONDS", 2)
+    monkeypatch.setattr(write_backs, "record", lambda conn, *_: conn.execute("select pg_sleep(3600)"))
+    bill(billing, 1)
+    billing.drain()
+    billing.drain()
+    assert (billing.states(), marks(billing)) == ({"delivered": 1}, [1])

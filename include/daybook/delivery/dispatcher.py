@@ -50,6 +50,10 @@ MIN_GAP_SECONDS = 0.005
 UPKEEP_SECONDS = 3
 CONTENTION_SECONDS = 20
 """How long an exchange that deadlocks or times out is tried again."""
+STALE_SECONDS = 1
+"""An exchange that took longer may have waited for a lock after it claimed, and so missed a cancellation."""
+MOST_STALE_IN_A_ROW = 3
+"""Beyond this the database is simply slow, and giving claims back would send nothing."""
 GRACE_SECONDS = 8
 """How long attempts in flight may go on after a stop."""
 
@@ -93,7 +97,8 @@ class Dispatcher:
         self._results = Results(options.counts)
         self._progress = Progress("deliveries")
         self._closing = self._in_a_copy = False
-        self._failing_since: float | None = None
+        self._contended_since: float | None = None
+        self._slow_in_a_row = 0
         self._waits_for = ""
         self._durations: deque[float] = deque(maxlen=1000)
         """Of the latest exchanges that had something to record."""
@@ -194,7 +199,7 @@ class Dispatcher:
                 sender.reported(heard=False)
             await self._sit_out(error)
             return None
-        self._failing_since, self._clock = None, (status.now, monotonic())
+        self._contended_since, self._waits_for, self._clock = None, "", (status.now, monotonic())
         self._results.forget(recorded)
         if recorded:
             self._durations.append(monotonic() - self._exchanged_at)
@@ -217,6 +222,11 @@ class Dispatcher:
         for delivery in deliveries:
             (self._senders.get(delivery.endpoint_id) or self._open_sender(delivery)).hold(delivery)
             by_source[delivery.source].append(delivery)
+        if deliveries and self._are_claims_stale():
+            for delivery in deliveries:
+                self._senders[delivery.endpoint_id].drop(delivery)
+            self._context.wake.set()
+            return
         fresh = self._now() - timedelta(seconds=JUST_DUE_SECONDS)
         if any(each.due_at > fresh and not self._senders[key].has_backlog for key, each in firsts.items()):
             self._hurry_until = monotonic() + HURRY_SECONDS
@@ -225,6 +235,11 @@ class Dispatcher:
                 feed(self._senders, claimed)
             else:
                 self._rechecks.start(source, claimed)
+
+    def _are_claims_stale(self) -> bool:
+        is_slow = monotonic() > self._exchanged_at + STALE_SECONDS
+        self._slow_in_a_row = self._slow_in_a_row + 1 if is_slow else 0
+        return 0 < self._slow_in_a_row <= MOST_STALE_IN_A_ROW
 
     def _open_sender(self, first: QueuedDelivery) -> EndpointSender:
         settings = self._options.channels[first.channel]
@@ -255,14 +270,15 @@ class Dispatcher:
     async def _sit_out(self, error: psycopg.Error) -> None:
         """An outage or a lock is waited out while the lease holds. Any other lasting error is raised."""
         self._options.pulse.fail()
-        since = self._failing_since or monotonic()
-        will_pass = is_outage(error) or isinstance(error, psycopg.errors.LockNotAvailable)
-        if not (will_pass or (is_contention(error) and monotonic() < since + CONTENTION_SECONDS)):
-            raise error
-        if self._failing_since is None or cause(error) != self._waits_for:
+        if is_outage(error) or isinstance(error, psycopg.errors.LockNotAvailable):
+            self._contended_since = None
+        else:
+            self._contended_since = self._contended_since or monotonic()
+            if not (is_contention(error) and monotonic() < self._contended_since + CONTENTION_SECONDS):
+                raise error
+        if cause(error) != self._waits_for:
             self._waits_for = cause(error)
             log.warning(f"Waiting for the database: {self._waits_for}")
-        self._failing_since = since
         if is_outage(error):
             await self._queue.close()
         self._lease.check()

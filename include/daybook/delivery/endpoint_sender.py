@@ -117,8 +117,12 @@ class EndpointSender:
     def give_back(self, older_than: float = 0) -> None:
         limit = monotonic() - older_than
         while self._waiting and self._waiting[0][1] <= limit:
-            self.held.pop(self._waiting.popleft()[0].id, None)
-            self._changes += 1
+            self.drop(self._waiting.popleft()[0])
+
+    def drop(self, delivery: QueuedDelivery) -> None:
+        """It goes back to the queue unsent."""
+        self.held.pop(delivery.id, None)
+        self._changes += 1
 
     def abandon(self) -> None:
         """Cuts off what is in flight, which is recorded as unknown."""
@@ -155,7 +159,8 @@ class EndpointSender:
 
     def _room(self, most_ahead: int) -> int:
         """Enough to stay busy until the next exchange, and growing only as fast as sends succeed."""
-        reach = max(len(self._tasks), 1) + max(self._context.widening.spare(self._latency), 0)
+        widening = self._context.widening
+        reach = max(max(len(self._tasks), 1) + max(widening.spare(self._latency), 0), 1 + widening.share)
         in_flight = min(self._concurrency, 4 * self._width, reach) * self._channel.batch_size
         ahead = int(min(in_flight * READ_AHEAD_SECONDS / self._latency, 4 * self._finished, most_ahead))
         # A deferral takes no time, however slow the receiver is.
@@ -173,16 +178,17 @@ class EndpointSender:
         spoken_for = self._starting * self._channel.batch_size
         if len(self._waiting) <= spoken_for or not self._has_room_for(1):
             return False
-        self._context.widening.further += bool(self._tasks)
+        self._context.widening.count(bool(self._tasks), 1)
         self._starting += 1
         self._tasks.add(self._context.tasks.create_task(self._keep_sending()))
         return True
 
     def _has_room_for(self, more: int) -> bool:
         """Its first request waits for no other endpoint. An operator may have lowered its concurrency."""
-        tasks = len(self._tasks) + more
+        tasks, widening = len(self._tasks) + more, self._context.widening
         return tasks == 1 or (
-            tasks <= self._concurrency and self._context.widening.spare(self._latency) >= more
+            tasks <= self._concurrency
+            and (widening.spare(self._latency) >= more or tasks <= 1 + widening.share)
         )
 
     async def _keep_sending(self) -> None:
@@ -214,7 +220,7 @@ class EndpointSender:
                     self.give_back()
         finally:
             self._tasks.discard(asyncio.current_task())
-            self._context.widening.further -= bool(self._tasks)
+            self._context.widening.count(bool(self._tasks), -1)
             self._context.wake.set()
 
     def _finish(self, deliveries: list[QueuedDelivery], outcomes: list[Outcome], started: float) -> None:

@@ -19,15 +19,25 @@ KEPT_FOR_QUICK = 200
 
 class Widening:
     def __init__(self) -> None:
-        self.further = 0
+        self._first = self._further = 0
         self.paused = False
         """While endpoints wait for their turn to claim, since the worker then has all it can do."""
         self._queue: dict[Callable[[], bool], None] = {}
         self._asked = asyncio.Event()
 
     def spare(self, latency: float) -> int:
-        """For an endpoint that takes so many seconds. Below zero, it gives up its further requests."""
-        return MOST_FURTHER - int(KEPT_FOR_QUICK * min(latency, 1)) - self.further
+        """For an endpoint that takes so many seconds. Below zero, it gives up those beyond its share."""
+        return MOST_FURTHER - int(KEPT_FOR_QUICK * min(latency, 1)) - self._further
+
+    @property
+    def share(self) -> int:
+        """The further requests that each endpoint may have even where others have taken them all."""
+        return (MOST_FURTHER - KEPT_FOR_QUICK) // max(self._first, 1)
+
+    def count(self, is_further: bool, change: int) -> None:
+        """Of the requests in flight."""
+        self._further += change * is_further
+        self._first += change * (not is_further)
 
     def ask(self, widen: Callable[[], bool]) -> None:
         """`widen` is called in its turn, again and again, until it says that it had no need."""

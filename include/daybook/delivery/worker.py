@@ -15,8 +15,10 @@ from daybook.delivery.recovery import hand_back, new_lease_name
 from daybook.delivery.write_back import catching_up
 from daybook.ledger.database import cause, is_outage
 from daybook.ledger.lease import Lease
+from daybook.ledger.silence import answering_within
 
 COUNTED = ("delivered", "retry", "rejected", "unknown", "exhausted")
+HAND_BACK_SECONDS = 5
 
 log = logging.getLogger("daybook")
 
@@ -54,7 +56,11 @@ def _work_under_one_lease(options: WorkerOptions) -> None:
             uvloop.run(Dispatcher(options, lease).run())
         finally:
             # If this fails too, the next worker does it.
-            with suppress(psycopg.Error, LeaseLost), options.database.connect() as conn:
+            with (
+                suppress(psycopg.Error, LeaseLost),
+                options.database.connect() as conn,
+                answering_within(conn, HAND_BACK_SECONDS),
+            ):
                 hand_back(conn, lease)
 
 

@@ -13,6 +13,7 @@ from time import monotonic
 import psycopg
 
 from daybook.delivery.results import Results
+from daybook.ledger import silence
 from daybook.ledger.database import Connection, Database, cause, now
 from daybook.ledger.lease import Lease
 from daybook.ledger.reminders import write_backs
@@ -78,7 +79,9 @@ class SuccessRecorder:
     def _record(self, successes: list[DeliveryReport]) -> bool:
         try:
             self._conn = self._conn or self._database.connect()
-            if write_backs.record(self._conn, self._lease, self._statement, successes).cut_short:
+            with silence.answering_within(self._conn):
+                result = write_backs.record(self._conn, self._lease, self._statement, successes)
+            if result.cut_short:
                 self._slow_until = monotonic() + SLOW_SECONDS
         except psycopg.Error as error:
             log.warning(f'on_delivered of source "{self._statement.source}" is put off: {cause(error)}')
@@ -142,19 +145,19 @@ class _Rounds(threading.Thread):
         return max(left_at + LEAVING_SECONDS, self._first_try_ends)
 
     def run(self) -> None:
-        is_last = False
+        is_last, longest = False, self._statement.timeout.total_seconds() + silence.SILENCE_SECONDS
         while not is_last:
             try:
-                with self._database.connect() as conn:
+                with self._database.connect() as conn, silence.answering_within(conn, longest) as heard:
                     while not is_last:
                         is_last = self._leaving.is_set()
-                        self._round(conn)
+                        self._round(conn, heard)
                         self._leaving.wait(ROUND_SECONDS)
             except psycopg.Error as error:
                 log.warning(f'on_delivered of source "{self._statement.source}" is put off: {cause(error)}')
                 is_last = self._leaving.wait(SLOW_SECONDS)
 
-    def _round(self, conn: Connection) -> None:
+    def _round(self, conn: Connection, heard: Callable[[], None]) -> None:
         if self._statement.asks_last:
             self._looked_to = write_backs.owe_last(conn, self._statement.source, self._looked_to)
         began = now(conn)
@@ -162,12 +165,14 @@ class _Rounds(threading.Thread):
         previous = None
         # The same again means that another worker has them.
         while (due := write_backs.due(conn, self._statement.source, began, self._began)) != previous:
+            heard()
             untried, failed = previous = due
             if untried:
                 write_backs.catch_up(conn, self._statement, untried)
             for each in failed:
                 if self.abandoned or self._stopping.is_set():
                     return
+                heard()
                 write_backs.try_again(conn, self._statement, each)
             if self.abandoned or self._stopping.is_set() or not (untried or failed):
                 return

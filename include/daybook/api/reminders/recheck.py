@@ -9,6 +9,7 @@ from daybook.channels.interface import Unsent
 from daybook.channels.settings import ChannelSettings
 from daybook.config.reminders import RemindersSettings
 from daybook.delivery.claimed import QueuedDelivery
+from daybook.ledger import silence
 from daybook.ledger.database import Connection, Database, Row, cause, now
 from daybook.ledger.reminders import endpoints
 from daybook.ledger.reminders.sources import list_sources, resent
@@ -24,8 +25,11 @@ _WITHDRAWN = Unsent("cancelled", "withdrawn")
 def recheck(
     database: Database, settings: RemindersSettings, name: str, deliveries: list[QueuedDelivery]
 ) -> list[QueuedDelivery | Unsent]:
+    # A source is asked twice where some are resends, and a renamed one's rows are looked for in each.
+    asked = [settings.sources[name]] if name in settings.sources else settings.sources.values()
+    longest = silence.SILENCE_SECONDS + sum(2 * source.timeout.total_seconds() for source in asked)
     try:
-        with database.connect() as conn:
+        with database.connect() as conn, silence.answering_within(conn, longest):
             if name in settings.sources:
                 answers, otherwise = _ask(conn, settings, name, deliveries), _WITHDRAWN
             elif any(source.name == name for source in list_sources(conn)):

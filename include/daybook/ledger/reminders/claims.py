@@ -104,6 +104,7 @@ async def exchange[Claimed: DataclassInstance](
         "held": json_parameter(held),
         "clock": int(time.monotonic() * 1e6),
         "lock_ms": silence.SILENCE_SECONDS * 1000 // 3,
+        "statement_ms": silence.SILENCE_SECONDS * 2000 // 3,
     }
     cursor: Any = psycopg.AsyncClientCursor(conn)
     try:

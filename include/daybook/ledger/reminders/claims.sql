@@ -2,8 +2,9 @@
 -- Several statements in one message, and so in one transaction that no frozen worker can leave open.
 set transaction isolation level read committed;
 set local timezone = 'UTC';
--- So that a wait for a lock is not taken for a connection that has stopped answering.
+-- So that a wait for a lock is not taken for a connection that has stopped answering, nor ended by the role's limit.
 set local lock_timeout = %(lock_ms)s;
+set local statement_timeout = %(statement_ms)s;
 select * from daybook.exchange(
     %(lease)s, %(token)s, %(worker)s, %(channels)s, %(outcomes)s, %(clock)s, %(held)s, %(max_new)s,
     %(spare_bytes)s, %(reserve)s);

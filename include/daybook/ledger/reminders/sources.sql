@@ -2,7 +2,8 @@
 -- The first scan that meets a source begins its history. One that was only renamed carries on where it was.
 with start as (
     select coalesce(former.since, %(now)s) as since, former.covered_to, former.query_digest, former.query_since,
-           former.history_noted is true as history_noted, former.resendable is not false as resendable
+           former.history_noted is true as history_noted, former.resendable is not false as resendable,
+           former.name as former_name
     from (select) one
     left join (select * from daybook.sources
                where query_digest = %(digest)s and removed_at > now() - interval '1 day'
@@ -10,8 +11,12 @@ with start as (
     where not exists (select from daybook.sources where name = %(name)s)
 ), begun as (
     insert into daybook.sources (name, since, covered_to, query_digest, query_since, history_noted, resendable)
-    select %(name)s, * from start
+    select %(name)s, since, covered_to, query_digest, query_since, history_noted, resendable from start
     on conflict do nothing
+), awaiting_last as (
+    delete from daybook.partly_written_back where source = (select former_name from start) returning subject, version
+), taken_over as (
+    insert into daybook.partly_written_back select %(name)s, * from awaiting_last on conflict do nothing
 )
 select since, covered_to from start
 union all

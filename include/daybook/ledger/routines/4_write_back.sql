@@ -81,7 +81,8 @@ begin
         -- A statement that is owed already will find :last true.
         select case when not bool_or((select true from daybook.write_backs where delivery_id = d.id) is true) then
                    (array_agg(id order by next_at desc)
-                    filter (where state <> 'delivered' and reason_code is distinct from 'skipped'))[1] end
+                    filter (where state <> 'delivered' and was_delivered is not true
+                                  and reason_code is distinct from 'skipped'))[1] end
         into final from daybook.deliveries d where (subject, version) = (note.subject, note.version);
         insert into daybook.write_backs (delivery_id, source) select final, its_source where final is not null
         on conflict do nothing;
