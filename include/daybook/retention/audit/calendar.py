@@ -92,7 +92,11 @@ def days(conn: Connection, version: Version, schedule: Schedule | None, since: d
 
     gaps = missed_ticks(conn, version, schedule, first) if has_ticks else []
     ticks_missed = sum((Counter(gap.by_day) for gap in gaps), Counter[date]())
-    missed = history.covering_runs(conn, policy, set(schedule.days(first)) - ran.keys())
+    without_run = set(schedule.days(first)) - ran.keys()
+    if has_ticks and schedule.timing.by_tick and history.is_at_work(conn, policy):
+        # Ticks wait for the run that is at work, also past midnight.
+        without_run = {day for day in without_run if day < max(ran)}
+    missed = history.covering_runs(conn, policy, without_run)
     for is_gap, together in groupby(sorted({*ran, *missed}), missed.__contains__):
         if is_gap:
             stretch = list(together)
